@@ -1,0 +1,197 @@
+import { badData } from '../support/errors.ts'
+import { LIMITS } from '../support/limits.ts'
+import {
+  CLOSE_ARRAY,
+  CLOSE_OBJECT,
+  COLON,
+  fieldHash,
+  JsonScanner,
+  LETTER_N,
+  MINUS,
+  OPEN_ARRAY,
+  OPEN_OBJECT,
+  QUOTE,
+} from './json-scanner.ts'
+import { FIELD_WIDTH, NAME_END, NAME_HASH, NAME_START, Name, Row, VALUE_END, VALUE_HASH, VALUE_START } from './row.ts'
+
+/** The words that a caller knows, such as an envelope's field names. */
+export class Vocabulary<const Word extends string> {
+  readonly #names: Name[]
+
+  constructor(words: readonly Word[]) {
+    this.#names = words.map((word) => new Name(word))
+  }
+
+  find(hash: number, view: DataView, start: number, end: number): Word | undefined {
+    const names = this.#names
+    for (let i = 0; i < names.length; i++) {
+      if (names[i].hash === hash && names[i].isSpelledBy(view, start, end)) return names[i].text as Word
+    }
+    return undefined
+  }
+}
+
+/** What `nextField` gives for a name that is not in the vocabulary. */
+export const OTHER_FIELD = ' other'
+
+const WIDEST_ROW = LIMITS.columns * FIELD_WIDTH
+const TAPE_LENGTH = 4 * WIDEST_ROW
+
+// All readers append to one tape. A full one lives on for as long as its rows do.
+let tape = new Int32Array(TAPE_LENGTH)
+let tapeUsed = 0
+
+// For each bucket of name hashes, the number of the last row that used it: a cheap test for a repeated name.
+const lastRowByName = new Int32Array(4096)
+let rowNumber = 0
+
+/**
+ * Walks one JSON text from start to end without building objects. After `nextField` or `nextItem`
+ * the caller takes exactly one value. An envelope reads as:
+ *
+ *     json.reset(bytes, start, end).enterObject()
+ *     for (let field = json.nextField(FIELDS); field; field = json.nextField(FIELDS)) { ... }
+ *     json.finish()
+ */
+export class JsonReader extends JsonScanner {
+  /** Just past the bracket that was last opened: a member that starts here needs no comma. */
+  #openedAt = -1
+
+  enterObject(): void {
+    this.expect(OPEN_OBJECT, 'an object')
+    this.#openedAt = this.at
+  }
+
+  /** Takes the next field's name, or gives undefined at the end of the object. */
+  nextField<Word extends string>(words: Vocabulary<Word>): Word | typeof OTHER_FIELD | undefined {
+    if (!this.hasNextMember(CLOSE_OBJECT, this.at === this.#openedAt)) return undefined
+    if (this.peek() !== QUOTE) throw this.unexpected('a field name')
+    const word = this.readWord(words)
+    this.expect(COLON, '":"')
+    return word ?? OTHER_FIELD
+  }
+
+  /** As `nextField`, for a caller who wants every name. */
+  nextName(): string | undefined {
+    if (!this.hasNextMember(CLOSE_OBJECT, this.at === this.#openedAt)) return undefined
+    const name = this.readString()
+    this.expect(COLON, '":"')
+    return name
+  }
+
+  enterArray(): void {
+    this.expect(OPEN_ARRAY, 'an array')
+    this.#openedAt = this.at
+  }
+
+  nextItem(): boolean {
+    return this.hasNextMember(CLOSE_ARRAY, this.at === this.#openedAt)
+  }
+
+  /** Takes the next value only if it is null. */
+  takeNull(): boolean {
+    if (this.peek() !== LETTER_N) return false
+    this.skipValue()
+    return true
+  }
+
+  /** Takes a string, and gives it if the vocabulary has it. */
+  readWord<Word extends string>(words: Vocabulary<Word>): Word | undefined {
+    if (this.peek() !== QUOTE) throw this.unexpected('a string')
+    const start = this.at
+    return words.find(this.scanString(), this.view, start, this.at)
+  }
+
+  readString(): string {
+    if (this.peek() !== QUOTE) throw this.unexpected('a string')
+    const json = this.readJson()
+    return json.includes('\\') ? JSON.parse(json) : json.slice(1, -1)
+  }
+
+  /** Takes a number as its nearest double: for times and positions, never for a row's values. */
+  readNumber(): number {
+    const first = this.peek()
+    if (first !== MINUS && (first < 0x30 || first > 0x39)) throw this.unexpected('a number')
+    const start = this.at
+    this.skipValue()
+    let value = 0
+    for (let at = start; at < this.at; at++) {
+      const digit = this.bytes[at] - 0x30
+      if (digit >>> 0 > 9 || at - start >= 15) return Number(this.bytes.toString('latin1', start, this.at))
+      value = value * 10 + digit
+    }
+    return value
+  }
+
+  /** Takes any value as its JSON text. */
+  readJson(): string {
+    this.peek()
+    const start = this.at
+    this.skipValue()
+    return this.bytes.toString('utf8', start, this.at)
+  }
+
+  readRowOrNull(): Row | undefined {
+    return this.takeNull() ? undefined : this.readRow()
+  }
+
+  /** Takes an object. The row refers to the reader's bytes, which must not change while it is in use. */
+  readRow(): Row {
+    if (this.peek() !== OPEN_OBJECT) throw this.unexpected('an object')
+    if (tapeUsed + WIDEST_ROW > TAPE_LENGTH) {
+      tape = new Int32Array(TAPE_LENGTH)
+      tapeUsed = 0
+    }
+    const facts = tape
+    const first = tapeUsed
+    const start = this.at++
+    rowNumber = (rowNumber + 1) | 0
+    let next = first
+    let hash = 0
+    for (; this.hasNextMember(CLOSE_OBJECT, next === first); next += FIELD_WIDTH) {
+      if (next - first === WIDEST_ROW) throw badData(`a row has more columns than the limit of ${LIMITS.columns}`)
+      if (this.peek() !== QUOTE) throw this.unexpected('a field name')
+      facts[next + NAME_START] = this.at
+      const nameHash = this.scanString()
+      facts[next + NAME_END] = this.at
+      facts[next + NAME_HASH] = nameHash
+      if (lastRowByName[nameHash & 4095] === rowNumber) this.#refuseRepeatedName(first, next)
+      lastRowByName[nameHash & 4095] = rowNumber
+      this.expect(COLON, '":"')
+      this.peek()
+      facts[next + VALUE_START] = this.at
+      const valueHash = this.skipValue(1)
+      facts[next + VALUE_END] = this.at
+      facts[next + VALUE_HASH] = valueHash
+      hash = (hash + fieldHash(nameHash, valueHash)) | 0
+    }
+    if (this.lineBreakAt > start) return rowOnOneLine(this.bytes.toString('utf8', start, this.at))
+    tapeUsed = next
+    return new Row(this.bytes, this.view, start, this.at, hash, facts, first, (next - first) / FIELD_WIDTH)
+  }
+
+  /** Readers disagree on which of two such columns counts, so no choice would be safe. */
+  #refuseRepeatedName(first: number, latest: number): void {
+    for (let other = first; other < latest; other += FIELD_WIDTH) {
+      if (tape[other + NAME_HASH] !== tape[latest + NAME_HASH]) continue
+      const [name, otherName] = [latest, other].map((field) =>
+        JSON.parse(this.bytes.toString('utf8', tape[field + NAME_START], tape[field + NAME_END])),
+      )
+      if (name === otherName) throw badData(`a row has the column ${JSON.stringify(name)} twice`)
+    }
+  }
+}
+
+const rowReader = new JsonReader()
+
+/** Reads a text that is one JSON object. */
+export function parseRow(bytes: Buffer, start = 0, end = bytes.length): Row {
+  const row = rowReader.reset(bytes, start, end).readRow()
+  rowReader.finish()
+  return row
+}
+
+/** A raw line break can only be white space, since a string would have to escape it. */
+function rowOnOneLine(json: string): Row {
+  return new JsonReader().reset(Buffer.from(json.replace(/[\r\n][ \t]*/g, ''))).readRow()
+}

@@ -1,0 +1,260 @@
+import { isUtf8 } from 'node:buffer'
+import { HASH_SEED, hashBytes, mixHash, viewOf } from '../support/bytes.ts'
+import { badData, type UpsinkError } from '../support/errors.ts'
+import { LIMITS } from '../support/limits.ts'
+import { unescapeJson } from './json-strings.ts'
+
+export const QUOTE = 0x22
+export const COMMA = 0x2c
+export const MINUS = 0x2d
+export const COLON = 0x3a
+export const OPEN_ARRAY = 0x5b
+export const CLOSE_ARRAY = 0x5d
+export const LETTER_F = 0x66
+export const LETTER_N = 0x6e
+export const LETTER_T = 0x74
+export const OPEN_OBJECT = 0x7b
+export const CLOSE_OBJECT = 0x7d
+export const END_OF_TEXT = -1
+
+const BACKSLASH = 0x5c
+const ZERO = 0x30
+const HIGH_BITS = 0x80808080 | 0
+const [NULL_WORD, TRUE_WORD, ALSE_WORD] = ['null', 'true', 'alse'].map((word) => Buffer.from(word).readInt32LE())
+const [NUMBER_SEED, ARRAY_SEED] = [0x3c6ef372, 0x1b873593]
+const NOTHING = Buffer.alloc(0)
+
+/** What one field adds to its object's hash. Adding them up makes the order of fields count for nothing. */
+export function fieldHash(nameHash: number, valueHash: number): number {
+  return mixHash(mixHash(nameHash, HASH_SEED), valueHash)
+}
+
+/**
+ * Checks JSON text in place, and hashes each value so that its spelling does not count: `1.0` as `1`,
+ * `"\u0061"` as `"a"`, fields in any order. Every fault is a BAD_DATA error that names the byte.
+ */
+export class JsonScanner {
+  bytes: Buffer = NOTHING
+  view: DataView = viewOf(NOTHING)
+  /** The next byte to read. */
+  at = 0
+  end = 0
+  #start = 0
+  #isKnownUtf8 = false
+  /** Where the last line break between two tokens was. */
+  protected lineBreakAt = -1
+
+  reset(bytes: Buffer, start = 0, end = bytes.length): this {
+    if (bytes !== this.bytes) {
+      this.bytes = bytes
+      this.view = viewOf(bytes)
+    }
+    this.#start = start
+    this.at = start
+    this.end = end
+    this.#isKnownUtf8 = false
+    this.lineBreakAt = -1
+    return this
+  }
+
+  /** Skips white space, and gives the next byte without taking it. */
+  peek(): number {
+    const byte = this.at < this.end ? this.bytes[this.at] : END_OF_TEXT
+    return byte > 0x20 ? byte : this.#skipSpace()
+  }
+
+  #skipSpace(): number {
+    for (; this.at < this.end; this.at++) {
+      const byte = this.bytes[this.at]
+      if (byte === 0x0a || byte === 0x0d) this.lineBreakAt = this.at
+      else if (byte !== 0x20 && byte !== 0x09) return byte
+    }
+    return END_OF_TEXT
+  }
+
+  /** Takes one value of any kind, and gives its hash. */
+  skipValue(depth = 0): number {
+    const first = this.peek()
+    if (first === QUOTE) return this.scanString()
+    if (first <= 0x39) return this.#scanNumber()
+    return this.#scanOther(first, depth)
+  }
+
+  #scanOther(first: number, depth: number): number {
+    if (first === LETTER_N) return this.#scanWord(this.at, NULL_WORD)
+    if (first === LETTER_T) return this.#scanWord(this.at, TRUE_WORD)
+    if (first === LETTER_F) return this.#scanWord(this.at + 1, ALSE_WORD)
+    if (depth >= LIMITS.nestingDepth) throw badData(`values nest deeper than the limit of ${LIMITS.nestingDepth}`)
+    if (first === OPEN_OBJECT) return this.#scanObject(depth + 1)
+    if (first === OPEN_ARRAY) return this.#scanArray(depth + 1)
+    throw this.unexpected('a value')
+  }
+
+  /** Requires that only white space is left. */
+  finish(): void {
+    if (this.peek() !== END_OF_TEXT) throw this.unexpected('the end of the message')
+  }
+
+  protected expect(byte: number, what: string): void {
+    if (this.peek() !== byte) throw this.unexpected(what)
+    this.at++
+  }
+
+  /** Takes the comma before the next member, or the bracket that says there is none. */
+  protected hasNextMember(close: number, isFirst: boolean): boolean {
+    const byte = this.peek()
+    if (byte === close) {
+      this.at++
+      return false
+    }
+    if (isFirst) return true
+    if (byte !== COMMA) throw this.unexpected(close === CLOSE_OBJECT ? '"," or "}"' : '"," or "]"')
+    this.at++
+    return true
+  }
+
+  protected scanName(): number {
+    if (this.peek() !== QUOTE) throw this.unexpected('a field name')
+    return this.scanString()
+  }
+
+  /** Reads four bytes at a time, and must give what `hashBytes` gives for the string's text. */
+  protected scanString(): number {
+    const { view } = this
+    const lastWordAt = this.end - 4
+    let at = this.at + 1
+    let hash = HASH_SEED
+    let seen = 0
+    for (;;) {
+      const word = at <= lastWordAt ? view.getInt32(at, true) : this.#lastBytes(at)
+      // The lowest byte that is a control character, a quote or a backslash gets its high bit set.
+      const stops = (((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101)) & ~word & HIGH_BITS
+      seen |= word
+      if (stops === 0) {
+        hash = mixHash(hash, word)
+        at += 4
+        continue
+      }
+      if ((seen & HIGH_BITS) !== 0 && !this.#isKnownUtf8) this.#requireUtf8()
+      const bitsBefore = 24 - Math.clz32(stops & -stops)
+      if (((word >> bitsBefore) & 0xff) !== QUOTE) return this.#scanEscapedString()
+      this.at = at + (bitsBefore >> 3) + 1
+      return mixHash(hash, word & ~(-1 << bitsBefore))
+    }
+  }
+
+  /** Pads with zeros, which stop a string as any control character does. */
+  #lastBytes(start: number): number {
+    let word = 0
+    for (let at = this.end - 1; at >= start; at--) word = (word << 8) | this.bytes[at]
+    return word
+  }
+
+  #scanEscapedString(): number {
+    const { bytes, end } = this
+    const start = this.at + 1
+    let at = start
+    let seen = 0
+    while (at < end && bytes[at] !== QUOTE && bytes[at] >= 0x20) {
+      seen |= bytes[at]
+      at += bytes[at] === BACKSLASH ? 2 : 1
+    }
+    this.at = Math.min(at, end)
+    if (at >= end || bytes[at] !== QUOTE) throw this.unexpected('the closing quote of a string')
+    if (seen >= 0x80 && !this.#isKnownUtf8) this.#requireUtf8()
+    this.at++
+    const plain = unescapeJson(this.view, start, at)
+    return hashBytes(plain.view, 0, plain.length)
+  }
+
+  #requireUtf8(): void {
+    if (!isUtf8(this.bytes.subarray(this.#start, this.end))) throw badData('not valid UTF-8')
+    this.#isKnownUtf8 = true
+  }
+
+  /** Hashes the sign, the digits without their trailing zeros, and the power of ten that is left. */
+  #scanNumber(): number {
+    const { bytes, end } = this
+    const isNegative = this.at < end && bytes[this.at] === MINUS
+    const first = isNegative ? this.at + 1 : this.at
+    let at = first
+    let digits = 0
+    let significant = 0
+    let trailingZeros = 0
+    let pointAt = -1
+    let byte = 0
+    for (; at < end; at++) {
+      byte = bytes[at]
+      const digit = byte - ZERO
+      if (digit >>> 0 > 9) {
+        if (byte !== 0x2e || pointAt >= 0 || at === first) break
+        pointAt = at
+        continue
+      }
+      digits = (Math.imul(digits, 11) + digit) | 0
+      if (digit === 0) {
+        trailingZeros++
+      } else {
+        significant = digits
+        trailingZeros = 0
+      }
+    }
+    this.at = at
+    if (at === first || pointAt === at - 1) throw this.unexpected(at === first && !isNegative ? 'a value' : 'a digit')
+    if (bytes[first] === ZERO && at > first + 1 && pointAt !== first + 1) {
+      this.at = first + 1
+      throw this.unexpected('no digit after a leading zero')
+    }
+    let power = pointAt < 0 ? trailingZeros : trailingZeros - (at - pointAt - 1)
+    if (at < end && (byte | 0x20) === 0x65) power += this.#scanExponent()
+    if (significant === 0) return NUMBER_SEED
+    return mixHash(mixHash(isNegative ? ~NUMBER_SEED : NUMBER_SEED, significant), power)
+  }
+
+  #scanExponent(): number {
+    const { bytes, end } = this
+    const sign = ++this.at < end ? bytes[this.at] : END_OF_TEXT
+    if (sign === MINUS || sign === 0x2b) this.at++
+    const first = this.at
+    let exponent = 0
+    for (; this.at < end && (bytes[this.at] - ZERO) >>> 0 <= 9; this.at++) {
+      exponent = exponent * 10 + bytes[this.at] - ZERO
+      if (exponent > LIMITS.exponent) throw badData(`a number's exponent is past the limit of ${LIMITS.exponent}`)
+    }
+    if (this.at === first) throw this.unexpected('a digit')
+    return sign === MINUS ? -exponent : exponent
+  }
+
+  #scanWord(at: number, word: number): number {
+    if (at + 4 > this.end || this.view.getInt32(at, true) !== word) throw this.unexpected('a value')
+    this.at = at + 4
+    return word
+  }
+
+  #scanObject(depth: number): number {
+    this.at++
+    let hash = 0
+    for (let isFirst = true; this.hasNextMember(CLOSE_OBJECT, isFirst); isFirst = false) {
+      const nameHash = this.scanName()
+      this.expect(COLON, '":"')
+      hash = (hash + fieldHash(nameHash, this.skipValue(depth))) | 0
+    }
+    return hash
+  }
+
+  #scanArray(depth: number): number {
+    this.at++
+    let hash = ARRAY_SEED
+    for (let isFirst = true; this.hasNextMember(CLOSE_ARRAY, isFirst); isFirst = false) {
+      hash = mixHash(hash, this.skipValue(depth))
+    }
+    return hash
+  }
+
+  /** The error for finding something else than `expected` at the next byte. */
+  unexpected(expected: string): UpsinkError {
+    const ahead = this.bytes.toString('utf8', this.at, Math.min(this.at + 12, this.end))
+    const found = ahead === '' ? 'the end of the message' : JSON.stringify(ahead)
+    return badData(`expected ${expected} at byte ${this.at - this.#start + 1} of the JSON, but found ${found}`)
+  }
+}

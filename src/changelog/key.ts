@@ -1,0 +1,242 @@
+// Keys are encoded so that equal values have equal bytes and byte order is value order. A key is its columns' values
+// one after another, each a tag and a body that ends itself:
+//
+//   05 null     10 false     11 true     21 zero
+//   22 positive number: 0.DIGITS x 10^EXPONENT. The exponent is one byte, 80 + EXPONENT, or, past 120 either way, 00 or
+//      FF and four bytes, big-endian, offset by 2^31. Each pair of digits is a byte: twice its value, plus one if more follow.
+//   20 negative number: the same with every byte inverted
+//   30 string: its UTF-8, with 00 written as 00 FF, and then 00
+//   40 object or array: its canonical JSON, as a string is
+
+import { ByteWriter, viewOf } from '../support/bytes.ts'
+import { badData } from '../support/errors.ts'
+import { LIMITS } from '../support/limits.ts'
+import { type ColumnTypes, NO_TYPES, type TableShape } from './columns.ts'
+import { LETTER_F, LETTER_N, LETTER_T, MINUS, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from './json-scanner.ts'
+import { unescapedText, unescapeJson } from './json-strings.ts'
+import { Name, type Row } from './row.ts'
+import { canonicalJson, canonicalNumber, parseValue } from './values.ts'
+
+const NULL = 0x05
+const FALSE = 0x10
+const TRUE = 0x11
+const NEGATIVE = 0x20
+const ZERO = 0x21
+const POSITIVE = 0x22
+const STRING = 0x30
+const NESTED = 0x40
+const SHORT_EXPONENT = 120
+/** A number that would need more zeros than this prints with an exponent. */
+const MOST_PADDING = 40
+
+/** Encodes some columns of rows: a sink's key, a source's key, or the columns of a `match`. */
+export class KeyEncoder {
+  readonly columns: readonly string[]
+  readonly #names: Name[]
+  readonly #role: string
+  readonly #allowsNull: boolean
+  #types = NO_TYPES
+  #isDecimal: boolean[]
+
+  /** `role` names the columns in errors, as in "key". */
+  constructor(columns: readonly string[], role: string, { allowsNull = false } = {}) {
+    this.columns = columns
+    this.#names = columns.map((column) => new Name(column))
+    this.#role = role
+    this.#allowsNull = allowsNull
+    this.#isDecimal = columns.map(() => false)
+  }
+
+  /** Appends the row's key. */
+  write(row: Row, types: ColumnTypes, out: ByteWriter): void {
+    if (types !== this.#types) {
+      this.#types = types
+      this.#isDecimal = this.columns.map((column) => types.get(column)?.kind === 'decimal')
+    }
+    const start = out.length
+    for (let i = 0; i < this.#names.length; i++) {
+      const field = row.find(this.#names[i])
+      if (field < 0 || (!this.#allowsNull && row.isNull(field))) throw this.#refusal(row, i, field)
+      writeKeyPart(row.bytes, row.view, row.valueStart(field), row.valueEnd(field), this.#isDecimal[i], out)
+    }
+    if (out.length - start > LIMITS.keyBytes) {
+      throw badData(`the ${this.#role} is longer than the limit of ${LIMITS.keyBytes} bytes`)
+    }
+  }
+
+  encode(row: Row, types: ColumnTypes): Buffer {
+    scratch.length = 0
+    this.write(row, types, scratch)
+    return scratch.copy()
+  }
+
+  /** Whether `write` would find every column. */
+  isWholeIn(row: Row): boolean {
+    return this.#names.every((name) => {
+      const field = row.find(name)
+      return field >= 0 && (this.#allowsNull || !row.isNull(field))
+    })
+  }
+
+  #refusal(row: Row, column: number, field: number): Error {
+    const subject = `the ${this.#role} column ${JSON.stringify(this.columns[column])}`
+    if (field >= 0) return badData(`${subject} is null`)
+    return badData(`${subject} is missing from a row with the columns ${JSON.stringify(row.names().slice(0, 20))}`)
+  }
+}
+
+const scratch = new ByteWriter()
+
+/** The encoding of one column's value, given as JSON text. */
+export function encodeKeyPart(json: string, isDecimal: boolean): Buffer {
+  const bytes = Buffer.from(json)
+  scratch.length = 0
+  writeKeyPart(bytes, viewOf(bytes), 0, bytes.length, isDecimal, scratch)
+  return scratch.copy()
+}
+
+function writeKeyPart(bytes: Buffer, view: DataView, start: number, end: number, isDecimal: boolean, out: ByteWriter) {
+  const first = bytes[start]
+  if (first === QUOTE) {
+    const isNumber = isDecimal && canonicalNumber(bytes.toString('latin1', start + 1, end - 1)) !== undefined
+    if (isNumber) writeNumber(bytes, start + 1, end - 1, out)
+    else writeText(STRING, unescapeJson(view, start + 1, end - 1), out)
+  } else if (first === OPEN_OBJECT || first === OPEN_ARRAY) {
+    const text = Buffer.from(canonicalJson(parseValue(bytes, start, end)))
+    writeText(NESTED, { bytes: text, length: text.length }, out)
+  } else if (first === LETTER_N) out.byte(NULL)
+  else if (first === LETTER_T) out.byte(TRUE)
+  else if (first === LETTER_F) out.byte(FALSE)
+  else writeNumber(bytes, start, end, out)
+}
+
+function writeText(tag: number, text: { bytes: Buffer; length: number }, out: ByteWriter): void {
+  let at = out.reserve(2 * text.length + 2)
+  const [from, to] = [text.bytes, out.bytes]
+  to[at++] = tag
+  for (let i = 0; i < text.length; i++) {
+    to[at++] = from[i]
+    if (from[i] === 0) to[at++] = 0xff
+  }
+  to[at++] = 0
+  out.length = at
+}
+
+function writeNumber(bytes: Buffer, start: number, end: number, out: ByteWriter): void {
+  const isNegative = bytes[start] === MINUS
+  let firstDigit = -1
+  let lastDigit = -1
+  let pointAt = -1
+  let at = isNegative ? start + 1 : start
+  for (; at < end && bytes[at] <= 0x39; at++) {
+    if (bytes[at] === 0x2e) pointAt = at
+    else if (bytes[at] !== 0x30) {
+      if (firstDigit < 0) firstDigit = at
+      lastDigit = at
+    }
+  }
+  if (firstDigit < 0) {
+    out.byte(ZERO)
+    return
+  }
+  if (pointAt < 0) pointAt = at
+  let exponent = firstDigit < pointAt ? pointAt - firstDigit : pointAt - firstDigit + 1
+  if (at < end) exponent += Number(bytes.toString('latin1', at + 1, end))
+
+  const tagAt = out.reserve(7 + lastDigit - firstDigit)
+  const to = out.bytes
+  let next = tagAt + 1
+  if (Math.abs(exponent) <= SHORT_EXPONENT) {
+    to[next++] = 0x80 + exponent
+  } else {
+    to[next++] = exponent < 0 ? 0 : 0xff
+    out.view.setUint32(next, exponent + 2 ** 31)
+    next += 4
+  }
+  for (let digit = firstDigit; digit <= lastDigit; ) {
+    let pair = 10 * (bytes[digit++] - 0x30)
+    if (digit === pointAt) digit++
+    if (digit <= lastDigit) pair += bytes[digit++] - 0x30
+    if (digit === pointAt) digit++
+    to[next++] = digit <= lastDigit ? 2 * pair + 1 : 2 * pair
+  }
+  to[tagAt] = isNegative ? NEGATIVE : POSITIVE
+  if (isNegative) for (let i = tagAt + 1; i < next; i++) to[i] = ~to[i]
+  out.length = next
+}
+
+/** Whether the value that starts with this byte is a string, as against a number or any other. */
+export function isStringTag(tag: number): boolean {
+  return tag === STRING
+}
+
+/** Where the column's value that starts at `start` ends, in a key that ends at `end`. */
+export function keyPartEnd(key: Buffer, start: number, end: number): number {
+  const tag = key[start]
+  let at = start + 1
+  if (tag === STRING || tag === NESTED) {
+    while (key[at] !== 0 || (at + 1 < end && key[at + 1] === 0xff)) at++
+    return at + 1
+  }
+  if (tag !== POSITIVE && tag !== NEGATIVE) return at
+  at += key[at] === 0 || key[at] === 0xff ? 5 : 1
+  const moreFollow = tag === POSITIVE ? 1 : 0
+  while ((key[at] & 1) === moreFollow) at++
+  return at + 1
+}
+
+/** Each column's value as JSON text, in one spelling for each value. */
+export function keyValuesJson(table: TableShape, key: Buffer, start = 0, end = key.length): string[] {
+  let at = start
+  return table.key.map((column) => {
+    const from = at
+    at = keyPartEnd(key, from, end)
+    const tag = key[from]
+    if (tag === STRING || tag === NESTED) {
+      const text = unescapedText(withoutPadding(key.subarray(from + 1, at - 1)))
+      return tag === STRING ? JSON.stringify(text) : text
+    }
+    if (tag < NEGATIVE) return tag === NULL ? 'null' : String(tag === TRUE)
+    const number = tag === ZERO ? '0' : numberText(key, from, at)
+    const type = table.types.get(column)
+    return type?.kind === 'decimal' ? `"${withScale(number, type.scale ?? 0)}"` : number
+  })
+}
+
+/** The key's columns as a JSON object. */
+export function keyJson(table: TableShape, key: Buffer, start = 0, end = key.length): string {
+  const values = keyValuesJson(table, key, start, end)
+  return `{${values.map((value, i) => `${JSON.stringify(table.key[i])}:${value}`).join(',')}}`
+}
+
+function withoutPadding(text: Buffer): Buffer {
+  return text.includes(0) ? Buffer.from(text.filter((byte) => byte !== 0xff)) : text
+}
+
+function numberText(key: Buffer, start: number, end: number): string {
+  const isNegative = key[start] === NEGATIVE
+  const flip = isNegative ? 0xff : 0
+  let at = start + 1
+  let exponent = (key[at++] ^ flip) - 0x80
+  if (Math.abs(exponent) > SHORT_EXPONENT) {
+    exponent = ((key.readInt32BE(at) ^ (isNegative ? -1 : 0)) >>> 0) - 2 ** 31
+    at += 4
+  }
+  let digits = ''
+  for (; at < end; at++) {
+    const pair = (key[at] ^ flip) >> 1
+    digits += at === end - 1 && pair % 10 === 0 ? pair / 10 : pair < 10 ? `0${pair}` : pair
+  }
+  const sign = isNegative ? '-' : ''
+  const zeros = exponent - digits.length
+  if (zeros > MOST_PADDING || -exponent > MOST_PADDING) return `${sign}${digits}e${zeros}`
+  if (zeros >= 0) return sign + digits + '0'.repeat(zeros)
+  if (exponent > 0) return `${sign}${digits.slice(0, exponent)}.${digits.slice(exponent)}`
+  return `${sign}0.${'0'.repeat(-exponent)}${digits}`
+}
+
+function withScale(number: string, scale: number): string {
+  if (scale <= 0 || number.includes('e')) return number
+  const [whole, fraction = ''] = number.split('.')
+  return `${whole}.${fraction.padEnd(scale, '0')}`
+}

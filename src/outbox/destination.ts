@@ -1,0 +1,65 @@
+import type { Logger } from 'pino'
+import type { TableShape } from '../changelog/columns.ts'
+import type { NetChange } from '../changelog/net-changes.ts'
+
+/** Who is writing. A lane is one ordered stream of batches; no key is in flight on two lanes at once. */
+export interface Writer {
+  readonly sink: string
+  readonly destination: string
+  readonly shard: number
+  readonly lane: number
+  /** Rises each time the shard is opened. */
+  readonly epoch: number
+  /** Goes before the name of the destination's topic or table. */
+  readonly prefix: string
+  /** One of the destination's `endpoints`, if it has any. */
+  readonly endpoint: string | undefined
+  /** Whether the connection must fence earlier writers and store marks. */
+  readonly isExactlyOnce: boolean
+  readonly log: Logger
+}
+
+/** Net changes to apply, at most one a key. There may be none, to move the mark alone. */
+export interface Batch {
+  readonly changes: readonly NetChange[]
+  readonly table: TableShape
+  /** JSON text that says how far this batch brings the lane. The connector stores it unread. */
+  readonly mark: string
+  /** With `sequence`, lets a receiver drop repeats: a batch sent again has the same pair, and the same changes. */
+  readonly conversation: string
+  readonly sequence: number
+}
+
+/** A row that a destination holds: its key columns and the row, each as a JSON object. */
+export interface HeldRow {
+  readonly key: Buffer
+  readonly row: Buffer
+}
+
+/**
+ * After any error but REJECTED the outbox closes the connection, makes a new one, and goes on from that one's mark.
+ * It takes every error for an outage, except UpsinkErrors: REJECTED says that some row of the batch will never be
+ * accepted and that nothing was applied; any other code stops the destination.
+ */
+export interface Connection {
+  /** The last mark stored for this lane, read after earlier writers were fenced. */
+  readonly mark: string | undefined
+  /** Applies the whole batch with its mark, or, for an exactly-once writer, nothing. One call at a time. */
+  write(batch: Batch): Promise<void>
+  /** Ends promptly, even in an outage or in the middle of a write. */
+  close(): Promise<void>
+}
+
+/** A connector only connects, writes and closes: retry, order, expiry and merging belong to the outbox. */
+export interface Destination {
+  /** The best that it can give. */
+  readonly guarantee: 'exactly-once' | 'at-least-once'
+  /** Addresses that lanes can be spread over. */
+  readonly endpoints?: readonly string[]
+  /** Makes one attempt, which ends once the signal aborts. */
+  connect(writer: Writer, signal: AbortSignal): Promise<Connection>
+  /** Lists what it holds, each key once, in pages, without fencing anyone. For `verify`, and to find stale keys. */
+  rows?(table: TableShape, prefix: string, signal: AbortSignal): AsyncIterable<readonly HeldRow[]>
+  /** Whether a held row is what writing this row would have left. By default they must be equal by value. */
+  isSameRow?(row: Buffer, held: Buffer, table: TableShape): boolean
+}
