@@ -10,6 +10,7 @@ export default defineConfig({
         test: {
           name: 'servers',
           include: [NEED_SERVERS],
+          globalSetup: 'test/services/global-setup.ts',
           fileParallelism: false,
           testTimeout: 180_000,
           hookTimeout: 600_000,
