@@ -21,6 +21,7 @@ export interface Writer {
 
 /** Net changes to apply, at most one a key. There may be none, to move the mark alone. */
 export interface Batch {
+  /** Their bytes are used again once the write has ended, so copy what must last. */
   readonly changes: readonly NetChange[]
   readonly table: TableShape
   /** JSON text that says how far this batch brings the lane. The connector stores it unread. */
@@ -56,10 +57,24 @@ export interface Destination {
   readonly guarantee: 'exactly-once' | 'at-least-once'
   /** Addresses that lanes can be spread over. */
   readonly endpoints?: readonly string[]
+  /** If true, a change's previous row may be given as `{}`, and more changes fit in memory. */
+  readonly ignoresPreviousRows?: boolean
   /** Makes one attempt, which ends once the signal aborts. */
   connect(writer: Writer, signal: AbortSignal): Promise<Connection>
   /** Lists what it holds, each key once, in pages, without fencing anyone. For `verify`, and to find stale keys. */
   rows?(table: TableShape, prefix: string, signal: AbortSignal): AsyncIterable<readonly HeldRow[]>
   /** Whether a held row is what writing this row would have left. By default they must be equal by value. */
   isSameRow?(row: Buffer, held: Buffer, table: TableShape): boolean
+  /** For one that respells keys: text that is the same for a row and for what `rows` lists after writing it. */
+  identify?(row: Buffer, table: TableShape): string
+}
+
+/** An outage in which the other side has said how long to stay away. */
+export class RetryLater extends Error {
+  readonly delayMs: number
+
+  constructor(message: string, delayMs: number) {
+    super(message)
+    this.delayMs = delayMs
+  }
 }

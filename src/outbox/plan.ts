@@ -1,0 +1,52 @@
+import type { RetryPolicy } from '../support/backoff.ts'
+import type { Destination } from './destination.ts'
+
+export const MOST_LANES = 64
+
+export type QualityOfService = 'exactly-once' | 'at-least-once' | 'at-most-once'
+export type ExpiryPolicy = 'discard' | 'log' | 'redirect' | 'always-forward'
+export type Placement = 'per-member' | 'per-jvm'
+
+/** The settings that a change is stored under. It keeps them, whatever the config says later. */
+export interface Terms {
+  readonly prefix: string
+  /** NO_TTL for none. */
+  readonly defaultTtlMs: number
+  readonly overridesTtl: boolean
+  readonly onExpiry: ExpiryPolicy
+  /** The name of the error handling, by which `redirects` is looked up. */
+  readonly errorHandling?: string | undefined
+}
+
+export interface BatchLimits {
+  readonly count: number
+  readonly bytes: number
+}
+
+/** One destination of one sink, with every option settled. */
+export interface DestinationPlan {
+  readonly name: string
+  readonly destination: Destination
+  /** What is written to, without the prefix. With another target it is a new destination. */
+  readonly target: string
+  /** Where the target is, without credentials. Stored changes follow it when it changes. */
+  readonly address: string
+  readonly qos: QualityOfService
+  readonly terms: Terms
+  /** Where each error handling sends expired changes. One that is not here makes dead letters of them. */
+  readonly redirects: ReadonlyMap<string, Destination>
+  /** What becomes of a row that the destination rejects. */
+  readonly onError: 'stop' | 'dead-letter'
+  readonly retry: RetryPolicy
+  readonly batch: BatchLimits
+  readonly lingerMs: number
+  readonly unitOfOrder?: readonly string[] | undefined
+  readonly lanes?: number | undefined
+  readonly routing: 'hash' | 'path-service'
+  readonly placement: Placement
+  /** The setting that put `placement` in the place of the destination's own. */
+  readonly placementOverride?: string | undefined
+  readonly quotaBytes: number
+  /** The memory in which changes are merged. */
+  readonly memoryBytes: number
+}
