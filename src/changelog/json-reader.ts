@@ -1,4 +1,4 @@
-import { badData } from '../support/errors.ts'
+import { badData, hasCode } from '../support/errors.ts'
 import { LIMITS } from '../support/limits.ts'
 import {
   CLOSE_ARRAY,
@@ -17,17 +17,38 @@ import { FIELD_WIDTH, NAME_END, NAME_HASH, NAME_START, Name, Row, VALUE_END, VAL
 /** The words that a caller knows, such as an envelope's field names. */
 export class Vocabulary<const Word extends string> {
   readonly #names: Name[]
+  /** An open hash table, at most a quarter full, of each word's index plus one. */
+  readonly #slots: Int32Array
+  readonly #mask: number
 
   constructor(words: readonly Word[]) {
     this.#names = words.map((word) => new Name(word))
+    this.#mask = -1 >>> Math.clz32(4 * words.length + 15)
+    this.#slots = new Int32Array(this.#mask + 1)
+    for (const [index, { hash }] of this.#names.entries()) {
+      let slot = hash & this.#mask
+      while (this.#slots[slot] !== 0) slot = (slot + 1) & this.#mask
+      this.#slots[slot] = index + 1
+    }
   }
 
   find(hash: number, view: DataView, start: number, end: number): Word | undefined {
-    const names = this.#names
-    for (let i = 0; i < names.length; i++) {
-      if (names[i].hash === hash && names[i].isSpelledBy(view, start, end)) return names[i].text as Word
+    const index = this.#indexOf(hash, view, start, end)
+    return index < 0 ? undefined : (this.#names[index].text as Word)
+  }
+
+  /** The place among the words of a field's name, or -1. */
+  indexOfField(row: Row, field: number): number {
+    return this.#indexOf(row.nameHash(field), row.view, row.nameStart(field), row.nameEnd(field))
+  }
+
+  #indexOf(hash: number, view: DataView, start: number, end: number): number {
+    const slots = this.#slots
+    for (let slot = hash & this.#mask; slots[slot] !== 0; slot = (slot + 1) & this.#mask) {
+      const name = this.#names[slots[slot] - 1]
+      if (name.hash === hash && name.isSpelledBy(view, start, end)) return slots[slot] - 1
     }
-    return undefined
+    return -1
   }
 }
 
@@ -194,4 +215,16 @@ export function parseRow(bytes: Buffer, start = 0, end = bytes.length): Row {
 /** A raw line break can only be white space, since a string would have to escape it. */
 function rowOnOneLine(json: string): Row {
   return new JsonReader().reset(Buffer.from(json.replace(/[\r\n][ \t]*/g, ''))).readRow()
+}
+
+/** Whether a text is one JSON value, within the limits. */
+export function isJson(bytes: Buffer, start = 0, end = bytes.length): boolean {
+  try {
+    rowReader.reset(bytes, start, end).skipValue()
+    rowReader.finish()
+    return true
+  } catch (error) {
+    if (hasCode(error, 'BAD_DATA')) return false
+    throw error
+  }
 }

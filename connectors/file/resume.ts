@@ -1,0 +1,71 @@
+import { UpsinkError } from '../../src/support/errors.ts'
+import { Content, type Input } from './input.ts'
+import { extend, FILE_START, type FilePosition, NO_BYTES, type Span, startsWith } from './position.ts'
+import { findWrongForm } from './wrong-forms.ts'
+
+export interface Resumed {
+  /** Its next byte is the first after `position.read`. */
+  readonly content: Content
+  readonly position: FilePosition
+}
+
+/** Opens an input where an earlier run stopped, having made sure that it still begins with what that run read. */
+export async function resume(input: Input, stored: FilePosition | undefined, signal: AbortSignal): Promise<Resumed> {
+  const isUntouched = input.stamp !== undefined && stored?.stamp === input.stamp
+  if (stored && isUntouched && !stored.isGzip) {
+    return { content: new Content(input, stored.read.length, signal), position: stored }
+  }
+  const content = new Content(input, 0, signal)
+  try {
+    if (stored && !(await isAnotherPipe(input, content, stored))) {
+      if (await skipReadPart(content, stored)) return { content, position: stored }
+      throw changedError(input, stored)
+    }
+    const wrongForm = findWrongForm(await content.peek(4))
+    if (wrongForm) throw new UpsinkError('SOURCE', `${input.label} ${wrongForm}`)
+    return { content, position: FILE_START }
+  } catch (error) {
+    content.close()
+    throw error
+  }
+}
+
+/** Whether a file begins with all that was read of another, which may be the same one under its old name. */
+export async function continues(input: Input, stored: FilePosition, signal: AbortSignal): Promise<boolean> {
+  const content = new Content(input, 0, signal)
+  try {
+    return (await hasHead(content, stored)) && (await skipReadPart(content, stored))
+  } finally {
+    content.close()
+  }
+}
+
+/** A pipe has no name to go by, so one that starts with another line brings new messages. */
+async function isAnotherPipe(input: Input, content: Content, stored: FilePosition): Promise<boolean> {
+  return input.stamp === undefined && !(await hasHead(content, stored))
+}
+
+async function hasHead(content: Content, { head }: FilePosition): Promise<boolean> {
+  return head !== undefined && startsWith(await content.peek(head.length), head)
+}
+
+async function skipReadPart(content: Content, { read, openLine }: FilePosition): Promise<boolean> {
+  let skipped: Span = NO_BYTES
+  while (skipped.length < read.length) {
+    const chunk = await content.next()
+    if (!chunk) return false
+    const wanted = read.length - skipped.length
+    skipped = extend(skipped, chunk.subarray(0, wanted))
+    content.giveBack(chunk.subarray(wanted))
+  }
+  return skipped.crc === read.crc && (!openLine || startsWith(await content.peek(openLine.length), openLine))
+}
+
+function changedError({ label }: Input, { lines, openLine }: FilePosition): UpsinkError {
+  const count = lines + (openLine ? 1 : 0)
+  return new UpsinkError(
+    'SOURCE',
+    `${label} has changed within the ${count} lines that the state has already read, so there is no place to go on ` +
+      'from. Put the old content back, give new messages a file of their own, or start over with an empty --state.',
+  )
+}

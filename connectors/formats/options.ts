@@ -1,0 +1,28 @@
+import type { Logger } from 'pino'
+import type { DeclaredType } from './types/declared.ts'
+
+export interface RegistryOptions {
+  readonly url: string
+  readonly username?: string
+  readonly password?: string
+  readonly token?: string
+  /** PEM text. */
+  readonly ca?: string
+  readonly cert?: string
+  readonly key?: string
+}
+
+/** The part of a sink's `source` that concerns its format. */
+export interface FormatOptions {
+  readonly format: string
+  readonly types?: Readonly<Record<string, string | DeclaredType>>
+  readonly registry?: RegistryOptions
+  readonly placeholder?: string
+  readonly 'key-column'?: string
+}
+
+export type FormatOption = Exclude<keyof FormatOptions, 'format'>
+
+export interface FormatContext {
+  readonly log: Pick<Logger, 'warn' | 'info'>
+}

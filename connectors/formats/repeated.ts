@@ -1,0 +1,78 @@
+import type { JsonReader } from '../../src/changelog/json-reader.ts'
+import { equalBytes, viewOf } from '../../src/support/bytes.ts'
+
+const MOST_ENTRIES = 512
+const MOST_BYTES = 8 * 2 ** 20
+
+interface Entry<Meaning> {
+  readonly view: DataView
+  readonly length: number
+  readonly meaning: Meaning
+}
+
+/**
+ * Reads a JSON value that message after message spells the same, such as a schema or a table's name, by comparing
+ * bytes in place of parsing them. Equal bytes give the same object.
+ */
+export class Repeated<Meaning> {
+  readonly #interpret: (json: string) => Meaning
+  readonly #mostEntries: number
+  /** Each hit moves one place forward, so that busy tables come first. */
+  readonly #entries: Entry<Meaning>[] = []
+  #heldBytes = 0
+
+  constructor(interpret: (json: string) => Meaning, mostEntries = MOST_ENTRIES) {
+    this.#interpret = interpret
+    this.#mostEntries = mostEntries
+  }
+
+  read(json: JsonReader): Meaning {
+    json.peek()
+    const { bytes, view, at } = json
+    const entries = this.#entries
+    for (let i = 0; i < entries.length; i++) {
+      const entry = entries[i]
+      const { length } = entry
+      // Schemas begin alike, so the last byte tells most of them apart sooner.
+      if (at + length > json.end || bytes[at + length - 1] !== entry.view.getUint8(length - 1)) continue
+      if (!equalBytes(entry.view, 0, view, at, length)) continue
+      if (i > 0) {
+        entries[i] = entries[i - 1]
+        entries[i - 1] = entry
+      }
+      json.at += length
+      return entry.meaning
+    }
+    return this.#learn(json)
+  }
+
+  #learn(json: JsonReader): Meaning {
+    const text = json.readJson()
+    const meaning = this.#interpret(text)
+    // A number is the one value that may be the start of another.
+    if (/^[-\d]/.test(text)) return meaning
+    const view = viewOf(new TextEncoder().encode(text))
+    const entries = this.#entries
+    this.#heldBytes += view.byteLength
+    while (entries.length >= this.#mostEntries || (this.#heldBytes > MOST_BYTES && entries.length > 0)) {
+      this.#heldBytes -= (entries.pop() as Entry<Meaning>).length
+    }
+    entries.unshift({ view, length: view.byteLength, meaning })
+    return meaning
+  }
+}
+
+/** Gives undefined for anything but a string. */
+export function repeatedText(mostEntries?: number): Repeated<string | undefined> {
+  return new Repeated((json) => (json.startsWith('"') ? JSON.parse(json) : undefined), mostEntries)
+}
+
+/** Gives undefined for anything but a list of one name or more. */
+export function repeatedNames(): Repeated<readonly string[] | undefined> {
+  return new Repeated((json) => {
+    const names: unknown = JSON.parse(json)
+    return Array.isArray(names) && names.length > 0 && names.every((name) => typeof name === 'string')
+      ? names
+      : undefined
+  })
+}

@@ -1,0 +1,35 @@
+import type { ByteWriter } from '../../../src/support/bytes.ts'
+
+/** For short texts, where a loop beats the native call. */
+export function writeAscii(text: string, out: ByteWriter): void {
+  const start = out.reserve(text.length)
+  const { bytes } = out
+  for (let i = 0; i < text.length; i++) bytes[start + i] = text.charCodeAt(i)
+}
+
+/** Writes a whole number below 2^31 in exactly `width` digits. */
+export function writePadded(value: number, width: number, out: ByteWriter): void {
+  const start = out.reserve(width)
+  const { bytes } = out
+  let rest = value | 0
+  for (let at = start + width - 1; at >= start; at--) {
+    const tens = (rest / 10) | 0
+    bytes[at] = 0x30 + rest - tens * 10
+    rest = tens
+  }
+}
+
+/** Writes a safe integer in at least `leastWidth` digits. */
+export function writeInteger(value: number, out: ByteWriter, leastWidth = 1): void {
+  if (value < 0) out.byte(0x2d)
+  const size = Math.abs(value)
+  if (size >= 1e9) {
+    const low = size % 1e9
+    writeInteger((size - low) / 1e9, out, leastWidth - 9)
+    writePadded(low, 9, out)
+    return
+  }
+  let width = 1
+  for (let bound = 10; size >= bound; bound *= 10) width++
+  writePadded(size, Math.max(width, leastWidth), out)
+}

@@ -1,0 +1,66 @@
+import { type ColumnType, type ColumnTypes, NO_TYPES } from '../../../src/changelog/columns.ts'
+import { JsonReader, Vocabulary } from '../../../src/changelog/json-reader.ts'
+import type { Row } from '../../../src/changelog/row.ts'
+import { RowBuilder } from '../../../src/changelog/row-builder.ts'
+import { badData, hasCode } from '../../../src/support/errors.ts'
+import type { ValueTypes } from './declared-types.ts'
+import type { Convert } from './value-type.ts'
+
+/** Says whether a field holds a stand-in for its value, which must not be decoded. */
+export interface StandIns {
+  isAt(row: Row, field: number): boolean
+}
+
+const json = new JsonReader()
+const builder = new RowBuilder()
+
+/** Rewrites the columns of a row that travel in another spelling than their types have. */
+export class RowDecoder {
+  readonly types: ColumnTypes
+  readonly #names: Vocabulary<string>
+  readonly #converts: Convert[] = []
+  readonly #standIns: StandIns | undefined
+
+  constructor(columns: ValueTypes, standIns?: StandIns) {
+    const types = new Map<string, ColumnType>()
+    const converted: string[] = []
+    for (const [name, { type, fromJson }] of columns) {
+      if (type) types.set(name, type)
+      if (!fromJson) continue
+      converted.push(name)
+      this.#converts.push(fromJson)
+    }
+    this.types = types.size > 0 ? types : NO_TYPES
+    this.#names = new Vocabulary(converted)
+    this.#standIns = standIns
+  }
+
+  decode(row: Row): Row {
+    return this.#converts.length === 0 ? row : this.#rewrite(row)
+  }
+
+  #rewrite(row: Row): Row {
+    builder.begin()
+    for (let field = 0; field < row.fieldCount; field++) {
+      const column = this.#names.indexOfField(row, field)
+      if (column < 0 || row.isNull(field) || this.#standIns?.isAt(row, field)) {
+        builder.fieldFrom(row, field)
+        continue
+      }
+      json.reset(row.bytes, row.valueStart(field), row.valueEnd(field))
+      try {
+        this.#converts[column](json, builder.nameFrom(row, field).out)
+      } catch (error) {
+        throw hasCode(error, 'BAD_DATA')
+          ? badData(`column ${JSON.stringify(row.name(field))}: ${error.message}`)
+          : error
+      }
+    }
+    return builder.finish()
+  }
+}
+
+/** A schema's columns, with the declared type for each that the schema leaves a plain number, string or bytes. */
+export function withDeclared(columns: ValueTypes, declared: ValueTypes): ValueTypes {
+  return new Map([...columns].map(([name, own]) => [name, own.fromJson ? own : (declared.get(name) ?? own)]))
+}
