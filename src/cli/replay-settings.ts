@@ -1,0 +1,85 @@
+import { type FormatOptions, parseColumnType } from '../../connectors/formats/index.ts'
+import { DEFAULT_THRESHOLDS } from '../../strategies/adaptive.ts'
+import type { StrategyName } from '../../strategies/index.ts'
+import { EXPECTED_SIZE, parseBytes } from '../config/quantities.ts'
+import { sinkSettings } from '../config/sink-settings.ts'
+import type { MatchSetting } from '../materializer/settings.ts'
+import { DEFAULT_FLOOD_COUNT } from '../pipeline/dead-letters.ts'
+import type { SinkSettings } from '../pipeline/table.ts'
+import { DEFAULT_BUDGET_BYTES, MOST_BUDGET_BYTES } from '../state/memory-budget.ts'
+import { messageOf, UpsinkError } from '../support/errors.ts'
+
+/** No sink of a service can have this name, so a replay never mixes its files into one's state. */
+export const REPLAY_FOLDER = '_replay'
+
+export interface ReplayFlags {
+  readonly format: string
+  readonly key?: string[]
+  readonly match?: MatchSetting
+  readonly tables?: string[]
+  readonly types?: string[]
+  readonly strategy?: StrategyName
+  readonly memory?: string
+  readonly onError?: SinkSettings['onError']
+  readonly config?: string
+  readonly sink?: string
+}
+
+export interface ReplaySettings {
+  readonly sink: SinkSettings
+  readonly format: FormatOptions
+  readonly memoryBytes: number
+}
+
+export const DEFAULT_SINK: SinkSettings = {
+  key: undefined,
+  match: undefined,
+  columns: {},
+  strategy: { type: 'ADAPTIVE', ...DEFAULT_THRESHOLDS },
+  ttlMs: undefined,
+  onError: 'stop',
+  floodCount: DEFAULT_FLOOD_COUNT,
+}
+
+export async function replaySettings(flags: ReplayFlags): Promise<ReplaySettings> {
+  const { sink, format, memoryBytes } =
+    flags.config === undefined ? fromFlags(flags) : await fromConfig(flags.config, flags.sink)
+  const givenBytes = flags.memory === undefined ? memoryBytes : parseBytes(flags.memory)
+  if (!givenBytes || givenBytes > MOST_BUDGET_BYTES)
+    throw new UpsinkError('CONFIG', `--memory: ${EXPECTED_SIZE}, and at most 16GiB.`)
+  const strategy = { ...sink.strategy, type: flags.strategy ?? sink.strategy.type }
+  return { sink: { ...sink, strategy, onError: flags.onError ?? sink.onError }, format, memoryBytes: givenBytes }
+}
+
+function fromFlags({ format, key, match, tables, types, sink }: ReplayFlags): ReplaySettings {
+  if (sink !== undefined) throw new UpsinkError('CONFIG', '--sink needs -c with the config that has it.')
+  if (format === 'changelog-json' && !key)
+    throw new UpsinkError('CONFIG', 'changelog-json names no key: give --key, or another --format.')
+  return {
+    sink: { ...DEFAULT_SINK, key, match, tables },
+    format: {
+      format,
+      types: types && Object.fromEntries(types.flatMap((list) => list.split(/,(?![^(]*\))/)).map(declaredType)),
+    },
+    memoryBytes: DEFAULT_BUDGET_BYTES,
+  }
+}
+
+function declaredType(declaration: string): [string, ReturnType<typeof parseColumnType>] {
+  const [, column, type] = /^(.+)=([^=]+)$/.exec(declaration) ?? []
+  try {
+    if (!column) throw new Error('expected column=type')
+    return [column.trim(), parseColumnType(type)]
+  } catch (error) {
+    throw new UpsinkError('CONFIG', `--types ${declaration}: ${messageOf(error)}`)
+  }
+}
+
+async function fromConfig(path: string, wanted: string | undefined): Promise<ReplaySettings> {
+  const config = await (await import('../config/config-file.ts')).loadConfigFile(path)
+  const names = Object.keys(config.sinks)
+  const name = wanted ?? (names.length === 1 ? names[0] : undefined)
+  if (name === undefined || !names.includes(name))
+    throw new UpsinkError('CONFIG', `--sink must name one of ${names.join(', ')}.`)
+  return { sink: sinkSettings(config, name), format: config.sinks[name].source, memoryBytes: config.state.memory }
+}

@@ -1,0 +1,95 @@
+import { mkdtemp, rm } from 'node:fs/promises'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { createFileSource } from '../../connectors/file/source.ts'
+import { createFormat } from '../../connectors/formats/index.ts'
+import { Pipeline } from '../pipeline/pipeline.ts'
+import { Table } from '../pipeline/table.ts'
+import { jsonLines, TableReader } from '../pipeline/table-reader.ts'
+import { MemoryBudget } from '../state/memory-budget.ts'
+import { StateFolder } from '../state/state-folder.ts'
+import { systemClock } from '../support/clock.ts'
+import { UpsinkError } from '../support/errors.ts'
+import { createLog } from '../support/log.ts'
+import { ChangePrinter } from './change-printer.ts'
+import { onStopSignal, print } from './output.ts'
+import { showProgress } from './progress.ts'
+import { REPLAY_FOLDER, type ReplayFlags, type ReplaySettings, replaySettings } from './replay-settings.ts'
+
+interface Options extends ReplayFlags {
+  readonly emit: 'table' | 'changes' | 'none'
+  readonly state?: string
+  readonly skip?: string[]
+  readonly rebuild?: string | true
+}
+
+const log = createLog('info')
+
+export async function replay(paths: string[], options: Options): Promise<void> {
+  if (options.rebuild && !options.state) throw new UpsinkError('CONFIG', '--rebuild needs --state.')
+  const settings = await replaySettings(options)
+  const stopping = new AbortController()
+  onStopSignal(() => stopping.abort())
+  const format = await createFormat(settings.format, { log })
+  const source = createFileSource({ paths, log })
+  const dir = options.state ?? (await mkdtemp(join(tmpdir(), 'upsink-')))
+  try {
+    if (options.rebuild) await source.checkRebuild({ acceptCutSource: false }, stopping.signal)
+    await withReplayTable(dir, settings, Boolean(options.rebuild), async (table) => {
+      await materialize(table, new Pipeline(table, source, format), options, stopping.signal)
+      if (options.emit !== 'table') return
+      for await (const page of stopping.signal.aborted ? [] : new TableReader(table).pages()) {
+        await print(jsonLines(page))
+        if (stopping.signal.aborted) break
+      }
+    })
+    // With --state nothing is lost by stopping. Without it the work is, and part of a table must not pass for all.
+    const isCut = stopping.signal.aborted && (options.emit === 'table' || !options.state)
+    if (isCut) throw new UpsinkError('STOPPED', 'Stopped by a signal before the end.')
+  } finally {
+    if (!options.state) await rm(dir, { recursive: true, force: true })
+  }
+}
+
+export async function withReplayTable(
+  dir: string,
+  { sink, memoryBytes }: Omit<ReplaySettings, 'format'>,
+  rebuild: boolean,
+  work: (table: Table) => Promise<void>,
+): Promise<void> {
+  const folder = await StateFolder.open(dir)
+  try {
+    if (rebuild) await folder.resetShard(REPLAY_FOLDER, 0)
+    const shard = {
+      sink: 'replay',
+      dir: folder.shardDir(REPLAY_FOLDER, 0),
+      budget: new MemoryBudget(memoryBytes, 1),
+      clock: systemClock,
+    }
+    const table = await Table.open(shard, sink, log)
+    table.shard.release(Number.POSITIVE_INFINITY)
+    await work(table).finally(() => table.shard.close())
+  } finally {
+    await folder.close()
+  }
+}
+
+async function materialize(table: Table, pipeline: Pipeline, options: Options, signal: AbortSignal): Promise<void> {
+  const counters = table.counters.value
+  const before = { ...counters }
+  for (const position of options.skip ?? []) pipeline.skip(position)
+  if (signal.aborted) return
+  signal.addEventListener('abort', () => pipeline.stop())
+  pipeline.badMessage$.subscribe((error) => error && pipeline.stop(error))
+  const printer =
+    options.emit === 'changes' ? new ChangePrinter(table, pipeline.intake, () => pipeline.stop()) : undefined
+  const endProgress = showProgress(() => ({ ...counters, bytesLeft: pipeline.lag }))
+  await pipeline.run().finally(() => {
+    endProgress()
+    return printer?.printed
+  })
+  const deadLetters = counters.deadLetters - before.deadLetters
+  const unmatchedRetractions = counters.unmatchedRetractions - before.unmatchedRetractions
+  if (deadLetters + unmatchedRetractions > 0)
+    log.warn({ deadLetters, unmatchedRetractions }, 'some messages changed nothing')
+}

@@ -1,0 +1,136 @@
+import { z } from 'zod'
+import { checkForwarding } from '../../connectors/destinations-check.ts'
+import { forwardingSchema } from '../../connectors/destinations-config.ts'
+import { kafkaConnectionSchema } from '../../connectors/kafka/config.ts'
+import { isLoopback } from '../server/access.ts'
+import { DEFAULT_BUDGET_BYTES, MOST_BUDGET_BYTES } from '../state/memory-budget.ts'
+import { LOG_LEVELS } from '../support/log.ts'
+import { sinkSchema } from './sink-schema.ts'
+import { plainName, size } from './units.ts'
+
+export const serverSchema = z
+  .strictObject({
+    host: z.string().min(1).default('127.0.0.1').describe('The address to listen on'),
+    port: z.int().min(0).max(65_535).default(7878).describe('0 takes any free port'),
+    token: z
+      .string()
+      .regex(/^[!-~]{16,}$/, 'expected at least 16 printable ASCII characters, with no spaces')
+      .optional()
+      .describe('The bearer token that all routes but /health and /ready then ask for'),
+  })
+  .refine(({ host, token }) => token !== undefined || isLoopback(host), {
+    path: ['host'],
+    message: 'an address that other machines can reach needs server.token',
+  })
+
+const configShape = z.strictObject({
+  state: z
+    .strictObject({
+      dir: z.string().min(1).default('./data').describe("The folder for all sinks' state"),
+      memory: size
+        .refine((bytes) => bytes > 0 && bytes <= MOST_BUDGET_BYTES, 'expected more than nothing, and at most 16GiB')
+        .default(DEFAULT_BUDGET_BYTES)
+        .describe('The one memory budget of the process'),
+    })
+    .prefault({}),
+  kafka: kafkaConnectionSchema.extend({
+    group: plainName.default('upsink').describe("A sink's consumer group is this, a dot, and the sink's name"),
+  }),
+  server: serverSchema.optional(),
+  cluster: z
+    .strictObject({ enabled: z.boolean().refine((isOn) => !isOn, 'this release runs as one instance only') })
+    .partial()
+    .optional(),
+  log: z.strictObject({ level: z.enum(LOG_LEVELS).default('info') }).prefault({}),
+  forwarding: forwardingSchema.optional(),
+  sinks: z.record(plainName, sinkSchema),
+})
+
+/** A config as users write it. */
+export type Config = z.input<typeof configShape>
+export type ParsedConfig = z.output<typeof configShape>
+export type ServerSettings = z.output<typeof serverSchema>
+
+export interface Problem {
+  readonly path: readonly PropertyKey[]
+  readonly message: string
+  /** The type that the value should have had, if that is the problem. */
+  readonly expected?: string
+}
+
+function problemsOf(issue: z.core.$ZodIssue): Problem[] {
+  const { path } = issue
+  if (issue.code === 'unrecognized_keys')
+    return issue.keys.map((key) => ({ path: [...path, key], message: UNKNOWN_KEY }))
+  if (issue.code === 'invalid_key') return [{ path, message: issue.issues[0].message }]
+  if (issue.code === 'invalid_union') {
+    // A choice that fails only inside itself is the one that was meant.
+    const meant = issue.errors.filter((inner) =>
+      inner.every((one) => one.path.length > 0 || one.code === 'unrecognized_keys'),
+    )
+    if (meant.length === 1) return meant[0].flatMap((inner) => problemsOf({ ...inner, path: [...path, ...inner.path] }))
+  }
+  const message = issue.message
+    .replace(/^Invalid (input|option): /, '')
+    .replace(/, received undefined$/, ', but it is missing')
+  return [{ path, message, expected: issue.code === 'invalid_type' ? issue.expected : undefined }]
+}
+
+const UNKNOWN_KEY = 'unknown key'
+
+function crossProblems(config: ParsedConfig): Problem[] {
+  const problems: Problem[] = checkForwarding(config)
+  const names = Object.keys(config.sinks)
+  for (const [name, sink] of Object.entries(config.sinks)) {
+    if (names.find((other) => other.toLowerCase() === name.toLowerCase()) !== name) {
+      problems.push({
+        path: ['sinks', name],
+        message: "two sinks' names differ only in case, as their folders may not",
+      })
+    }
+    const { topic } = sink['dead-letters']
+    if (topic !== undefined && sink.source.topics.includes(topic)) {
+      problems.push({ path: ['sinks', name, 'dead-letters', 'topic'], message: "this topic is the sink's own source" })
+    }
+  }
+  return problems
+}
+
+/** A copy without what the path leads to. */
+function without(value: unknown, [step, ...rest]: readonly PropertyKey[]): unknown {
+  if (typeof value !== 'object' || value === null || !Object.hasOwn(value, step)) return value
+  const copy = Object.assign(Array.isArray(value) ? [] : {}, value) as Record<PropertyKey, unknown>
+  if (rest.length === 0) delete copy[step]
+  else copy[step] = without(copy[step], rest)
+  return copy
+}
+
+/** Checks that span settings run only on values that have their shape, so they get a copy with the misshapen parts cut out. */
+function hiddenProblems(given: unknown, found: readonly Problem[]): Problem[] {
+  const known = found
+    .filter(({ message }) => message === UNKNOWN_KEY)
+    .reduce((rest, { path }) => without(rest, path), given)
+  const problems = configShape.safeParse(known).error?.issues.flatMap(problemsOf) ?? []
+  const sound = problems.reduce((rest, { path }) => without(rest, path.slice(0, path[0] === 'sinks' ? 2 : 1)), known)
+  const isCut = (section: string): boolean => problems.some(({ path }) => path[0] === section)
+  const rest = configShape.safeParse(sound).data
+  const spanning = rest && !isCut('forwarding') ? crossProblems(rest) : []
+  return [...problems, ...spanning.filter(({ path }) => !(isCut('sinks') && path[0] === 'forwarding'))]
+}
+
+/** Gives the config with its defaults, or every problem that it has. */
+export function checkConfig(given: unknown): { config: ParsedConfig } | { problems: Problem[] } {
+  const { data, error } = configShape.safeParse(given)
+  if (data) {
+    const problems = crossProblems(data)
+    if (Object.keys(data.sinks).length === 0) problems.push({ path: ['sinks'], message: 'expected at least one sink' })
+    return problems.length > 0 ? { problems } : { config: data }
+  }
+  const found = error.issues.flatMap(problemsOf)
+  const all = [...found, ...hiddenProblems(given, found)]
+  return { problems: [...new Map(all.map((problem) => [describeProblem(problem), problem])).values()] }
+}
+
+export function describeProblem({ path, message }: Problem): string {
+  return path.length === 0 ? message : `${path.map(String).join('.')}: ${message}`
+}

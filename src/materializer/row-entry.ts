@@ -1,0 +1,79 @@
+// A row as a history stores it. Numbers are little-endian.
+//
+//   i32 length of all this | i32 hash | u16 identity's length | u16 provenance's length | identity | provenance | row as JSON
+//
+// The identity is the match's columns, encoded as a key is. It is empty under `row`, and where the key holds them all.
+
+import { type Entry, entryLength } from '../../strategies/history.ts'
+import type { Row } from '../changelog/row.ts'
+import { ByteWriter, copyBytes, equalBytes } from '../support/bytes.ts'
+import type { RowEquality } from './row-equality.ts'
+
+const IDENTITY_LENGTH = 8
+const PROVENANCE_LENGTH = 10
+const HEADER_BYTES = 12
+
+export function provenanceStart(view: DataView, at: number): number {
+  return at + HEADER_BYTES + view.getUint16(at + IDENTITY_LENGTH, true)
+}
+
+export function rowStart(view: DataView, at: number): number {
+  return provenanceStart(view, at) + view.getUint16(at + PROVENANCE_LENGTH, true)
+}
+
+export function rowEnd(view: DataView, at: number): number {
+  return at + entryLength(view, at)
+}
+
+/** A step made ready for a history. The materializer fills a few of these again and again. */
+export class RowEntry implements Entry {
+  /** The encoded key, the identity and the provenance, one after another. */
+  readonly parts = new ByteWriter(64)
+  keyEnd = 0
+  identityEnd = 0
+  hash = 0
+  replaces = false
+  row: Row
+  /** Under `row`; otherwise the identity decides. */
+  equality: RowEquality | undefined = undefined
+
+  constructor(row: Row) {
+    this.row = row
+  }
+
+  get sizeBytes(): number {
+    return HEADER_BYTES + this.parts.length - this.keyEnd + this.row.end - this.row.start
+  }
+
+  writeTo(view: DataView, at: number): void {
+    const { parts, row, keyEnd } = this
+    view.setInt32(at, this.sizeBytes, true)
+    view.setInt32(at + 4, this.hash, true)
+    view.setUint16(at + IDENTITY_LENGTH, this.identityEnd - keyEnd, true)
+    view.setUint16(at + PROVENANCE_LENGTH, parts.length - this.identityEnd, true)
+    copyBytes(parts.view, keyEnd, parts.length - keyEnd, view, at + HEADER_BYTES)
+    copyBytes(row.view, row.start, row.end - row.start, view, at + HEADER_BYTES + parts.length - keyEnd)
+  }
+
+  matches(view: DataView, at: number): boolean {
+    if (this.equality !== undefined) return this.equality.equals(this.row, view, rowStart(view, at), rowEnd(view, at))
+    const length = this.identityEnd - this.keyEnd
+    if (view.getUint16(at + IDENTITY_LENGTH, true) !== length) return false
+    return equalBytes(this.parts.view, this.keyEnd, view, at + HEADER_BYTES, length)
+  }
+
+  hasKeyOf(other: RowEntry): boolean {
+    return this.keyEnd === other.keyEnd && equalBytes(this.parts.view, 0, other.parts.view, 0, this.keyEnd)
+  }
+
+  /** Whether both have the same key and would match the same stored rows. */
+  isSameAs(other: RowEntry): boolean {
+    if (this.hash !== other.hash || this.identityEnd !== other.identityEnd) return false
+    if (!equalBytes(this.parts.view, 0, other.parts.view, 0, this.identityEnd)) return false
+    return this.equality?.equals(this.row, other.row.view, other.row.start, other.row.end) ?? true
+  }
+
+  key(): Buffer {
+    return Buffer.from(this.parts.bytes.subarray(0, this.keyEnd))
+  }
+}

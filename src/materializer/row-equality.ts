@@ -1,0 +1,63 @@
+import { type ColumnTypes, NO_TYPES } from '../changelog/columns.ts'
+import { parseRow } from '../changelog/json-reader.ts'
+import { fieldHash, QUOTE } from '../changelog/json-scanner.ts'
+import { Name, type Row } from '../changelog/row.ts'
+import { canonicalJson, canonicalNumber, parseValue } from '../changelog/values.ts'
+import { equalBytes, sliceOf } from '../support/bytes.ts'
+
+/** Equality of whole rows by value, leaving some columns out, and reading typed decimals as the numbers they are. */
+export class RowEquality {
+  readonly #unmatched: readonly Name[]
+  readonly #decimals: readonly Name[]
+
+  constructor(unmatched: readonly string[] = [], types: ColumnTypes = NO_TYPES) {
+    this.#unmatched = unmatched.map((column) => new Name(column))
+    const decimals = [...types].filter(([column, { kind }]) => kind === 'decimal' && !unmatched.includes(column))
+    this.#decimals = decimals.map(([column]) => new Name(column))
+  }
+
+  /** The row's own hash, less what the special columns put in. */
+  hash(row: Row): number {
+    let { hash } = row
+    for (const name of this.#unmatched) {
+      const field = row.find(name)
+      if (field >= 0) hash = (hash - fieldHash(name.hash, row.valueHash(field))) | 0
+    }
+    for (const name of this.#decimals) {
+      const field = row.find(name)
+      const number = field < 0 ? undefined : decimalIn(row, field)
+      if (number === undefined) continue
+      const numberHash = parseRow(Buffer.from(`{"":${number}}`)).valueHash(0)
+      hash = (hash - fieldHash(name.hash, row.valueHash(field)) + fieldHash(name.hash, numberHash)) | 0
+    }
+    return hash
+  }
+
+  equals(row: Row, stored: DataView, start: number, end: number): boolean {
+    if (end - start === row.end - row.start && equalBytes(row.view, row.start, stored, start, end - start)) return true
+    return this.differences(row, parseRow(sliceOf(stored, start, end))).length === 0
+  }
+
+  /** The columns that count and differ, or that only one row has. */
+  differences(a: Row, b: Row): string[] {
+    const [ofA, ofB] = [this.#values(a), this.#values(b)]
+    return [...new Set([...ofA.keys(), ...ofB.keys()])].filter((column) => ofA.get(column) !== ofB.get(column))
+  }
+
+  #values(row: Row): Map<string, string> {
+    const values = new Map<string, string>()
+    for (let field = 0; field < row.fieldCount; field++) {
+      const column = row.name(field)
+      if (this.#unmatched.some(({ text }) => text === column)) continue
+      const number = this.#decimals.some(({ text }) => text === column) ? decimalIn(row, field) : undefined
+      values.set(column, number ?? canonicalJson(parseValue(row.bytes, row.valueStart(field), row.valueEnd(field))))
+    }
+    return values
+  }
+}
+
+function decimalIn(row: Row, field: number): string | undefined {
+  const start = row.valueStart(field)
+  if (row.bytes[start] !== QUOTE) return undefined
+  return canonicalNumber(row.bytes.toString('latin1', start + 1, row.valueEnd(field) - 1))
+}

@@ -1,0 +1,97 @@
+import { parseRow } from '../changelog/json-reader.ts'
+import type { Document, Documents } from '../state/documents.ts'
+import { hashBytes } from '../support/bytes.ts'
+import { RowEntry } from './row-entry.ts'
+
+export interface WaitingRetraction {
+  readonly entry: RowEntry
+  readonly partitionId: number
+  readonly dueMs: number
+  readonly keyHash: number
+}
+
+type Stored = [parts: string, keyEnd: number, identityEnd: number, row: string, partitionId: number, dueMs: number]
+
+/** A `-U` nearly always has its `+U` on the way. A delete that only may be half an update is mostly a delete. */
+export const WAIT_MS = { updateBefore: 1000, delete: 200 } as const
+
+const NONE: readonly RowEntry[] = []
+
+function keyHashOf(entry: RowEntry): number {
+  return hashBytes(entry.parts.view, 0, entry.keyEnd)
+}
+
+/**
+ * Retractions that end what has come of their partition so far, and may be the first half of an update. Each waits for
+ * its partition's next message, so that both halves fall in one commit. The list commits with the positions.
+ */
+export class WaitingRetractions {
+  #waiting: WaitingRetraction[]
+  readonly #document: Document<Stored[] | { toJSON(): Stored[] }>
+  /** Lets nearly every step pass without a search. */
+  readonly #partitionIds = new Set<number>()
+  readonly #keyHashes = new Set<number>()
+
+  /** `finish` completes an entry that was read back. */
+  constructor(documents: Documents, finish: (entry: RowEntry) => void) {
+    this.#document = documents.open('waiting', [])
+    this.#waiting = []
+    for (const [parts, keyEnd, identityEnd, row, partitionId, dueMs] of this.#document.value as Stored[]) {
+      const entry = Object.assign(new RowEntry(parseRow(Buffer.from(row))), { keyEnd, identityEnd })
+      entry.parts.buffer(Buffer.from(parts, 'base64'))
+      finish(entry)
+      this.#list({ entry, partitionId, dueMs, keyHash: keyHashOf(entry) })
+    }
+    this.#document.value = { toJSON: () => this.#waiting.map(toStored) }
+  }
+
+  get count(): number {
+    return this.#waiting.length
+  }
+
+  hasAnyDueBy(timeMs: number): boolean {
+    return this.#waiting.some(({ dueMs }) => dueMs <= timeMs)
+  }
+
+  add(entry: RowEntry, partitionId: number, dueMs: number): void {
+    this.#list({ entry, partitionId, dueMs, keyHash: keyHashOf(entry) })
+    this.#document.changed()
+  }
+
+  #list(waiting: WaitingRetraction): void {
+    this.#waiting.push(waiting)
+    this.#partitionIds.add(waiting.partitionId)
+    this.#keyHashes.add(waiting.keyHash)
+  }
+
+  /** Those that must be applied before this step, for the order within its partition and its key to hold. */
+  takeBefore(entry: RowEntry, partitionId: number): readonly RowEntry[] {
+    if (!this.#partitionIds.has(partitionId) && !this.#keyHashes.has(keyHashOf(entry))) return NONE
+    return this.take((waiting) => waiting.partitionId === partitionId || waiting.entry.hasKeyOf(entry))
+  }
+
+  take(isDue: (waiting: WaitingRetraction) => boolean): RowEntry[] {
+    const all = this.#waiting
+    const due: RowEntry[] = []
+    this.#waiting = []
+    this.#partitionIds.clear()
+    this.#keyHashes.clear()
+    for (const waiting of all) {
+      if (isDue(waiting)) due.push(waiting.entry)
+      else this.#list(waiting)
+    }
+    if (due.length > 0) this.#document.changed()
+    return due
+  }
+}
+
+function toStored({ entry, partitionId, dueMs }: WaitingRetraction): Stored {
+  return [
+    entry.parts.written().toString('base64'),
+    entry.keyEnd,
+    entry.identityEnd,
+    String(entry.row),
+    partitionId,
+    dueMs,
+  ]
+}

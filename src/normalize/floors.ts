@@ -1,0 +1,61 @@
+import type { Provenance } from '../materializer/provenance.ts'
+import type { Document, Documents } from '../state/documents.ts'
+import { comparePositions, isBefore, isNotLater, type Moment } from './log-order.ts'
+
+/** A table gets a second floor only when a failover resets its positions. */
+const MOST_FLOORS = 16
+
+interface Stored {
+  /** By table id. */
+  floors: (Moment[] | null)[]
+  /** Truncates whose stored rows have yet to be removed. */
+  unswept: { tableId: number; floor: Moment }[]
+}
+
+/** Each source table's truncates. Partitions are read in any order, so rows from before one may still come after it. */
+export class Floors {
+  readonly #document: Document<Stored>
+
+  constructor(documents: Documents) {
+    this.#document = documents.open<Stored>('floors', { floors: [], unswept: [] })
+  }
+
+  raise(tableId: number, { position, sourceTimeMs }: Moment): void {
+    const floor = { position, sourceTimeMs }
+    const { floors, unswept } = this.#document.value
+    const known = floors[tableId] ?? []
+    if (known.some((other) => isBefore(floor, other) || isSameFloor(floor, other))) return
+    if (position || sourceTimeMs !== undefined) {
+      floors[tableId] = [...known.filter((other) => !isBefore(other, floor)), floor].slice(-MOST_FLOORS)
+    }
+    unswept.push({ tableId, floor })
+    this.#document.changed()
+  }
+
+  /** Whether a change that arrives now is from before a truncate. */
+  isUnder(tableId: number, change: Moment): boolean {
+    const { floors } = this.#document.value
+    return tableId < floors.length && (floors[tableId]?.some((floor) => isBefore(change, floor)) ?? false)
+  }
+
+  get needsSweep(): boolean {
+    return this.#document.value.unswept.length > 0
+  }
+
+  /** Whether a stored row goes. With no positions to compare, having arrived first is all that says it is older. */
+  isSweptAway(row: Provenance): boolean {
+    return this.#document.value.unswept.some(
+      ({ tableId, floor }) =>
+        tableId === row.tableId && (row.position && floor.position ? isBefore(row, floor) : isNotLater(row, floor)),
+    )
+  }
+
+  finishSweep(): void {
+    this.#document.value.unswept = []
+    this.#document.changed()
+  }
+}
+
+function isSameFloor(a: Moment, b: Moment): boolean {
+  return !!a.position && !!b.position && comparePositions(a.position, b.position) === 0 && isNotLater(a, b)
+}

@@ -1,0 +1,252 @@
+import type { Change } from '../changelog/change.ts'
+import { type KeyEncoder, keyJson } from '../changelog/key.ts'
+import { describePosition } from '../changelog/message.ts'
+import type { Row } from '../changelog/row.ts'
+import type { Catalog } from '../materializer/catalog.ts'
+import type { Counters } from '../materializer/counters.ts'
+import type { Materializer } from '../materializer/materializer.ts'
+import type { Step } from '../materializer/step.ts'
+import type { Shard } from '../state/shard.ts'
+import type { Slot } from '../state/slot.ts'
+import { ByteWriter } from '../support/bytes.ts'
+import { badData } from '../support/errors.ts'
+import { Floors } from './floors.ts'
+import { HeldMessages, type ResumedMessage } from './held-messages.ts'
+import { HighMarks, type Novelty } from './high-marks.ts'
+import { KeyChangeNote } from './key-changes.ts'
+import { fillPlaceholders, overlay } from './placeholders.ts'
+import { Projection } from './projection.ts'
+import { SourceRows } from './source-rows.ts'
+import { type PlanSettings, type TablePlan, TablePlans } from './table-plans.ts'
+
+const NO_COLUMNS: readonly string[] = []
+
+/**
+ * Makes changes whole: turns each into adds and retractions of full rows with the sink's columns. It fills placeholders,
+ * finds the row that a key-only delete means, and drops what a truncate has reached.
+ * After each message the caller must `accept` or `revert` it.
+ */
+export class Normalizer {
+  readonly floors: Floors
+  readonly held: HeldMessages
+  readonly #shard: Shard
+  readonly #catalog: Catalog
+  readonly #materializer: Materializer
+  readonly #counters: Counters
+  readonly #projection: Projection
+  readonly #plans: TablePlans
+  readonly #highMarks: HighMarks
+  readonly sourceRows: SourceRows
+  readonly #notes: Slot
+  readonly #id = new ByteWriter(64)
+  readonly #onAccept: (() => void)[] = []
+  // The change in hand.
+  #partitionId = 0
+  #steps: Step[] = []
+  #resumed: ResumedMessage | undefined
+
+  constructor(shard: Shard, settings: PlanSettings, catalog: Catalog, materializer: Materializer, counters: Counters) {
+    this.#shard = shard
+    this.#catalog = catalog
+    this.#materializer = materializer
+    this.#counters = counters
+    this.#projection = new Projection(settings.table.columns)
+    this.#plans = new TablePlans(settings, catalog, this.#projection)
+    this.floors = new Floors(shard.documents)
+    this.held = new HeldMessages(shard)
+    this.#highMarks = new HighMarks(shard.documents)
+    this.sourceRows = new SourceRows(shard.slot())
+    this.#notes = shard.slot()
+  }
+
+  /** Starts a message, whose steps go into `steps`. `resumed` is set for one that was held. */
+  begin(partitionId: number, steps: Step[], resumed?: ResumedMessage): void {
+    this.#partitionId = partitionId
+    this.#steps = steps
+    this.#resumed = resumed
+  }
+
+  /** Gives false if the change is a resumed one that has to wait on. */
+  normalize(change: Change, changeIndex: number): boolean {
+    const isTombstone = change.op === 'tombstone'
+    if (!this.#plans.isWanted(change.table, isTombstone)) return this.#later(() => this.#counters.filteredChanges++)
+    if (change.op === 'truncate')
+      return this.#later(() => this.floors.raise(this.#catalog.tableId(change.table.name), change))
+    // A tombstone says too little to settle the defaults by, and has nothing to delete before they are.
+    if (isTombstone && (!this.#catalog.isSettled || this.#catalog.rules?.match === 'row')) return true
+    const plan = this.#plans.of(change.table)
+    const image = change.row as Row
+    const hasSourceKey = plan.sourceKey !== undefined && (plan.isKeyNamed || plan.sourceKey.isWholeIn(image))
+    const isBehind =
+      hasSourceKey &&
+      !this.#resumed &&
+      this.held.count > 0 &&
+      this.held.isHolding(this.#idOf(image, change, plan).written())
+    if (!isBehind && this.#resolve(change, plan, hasSourceKey)) return true
+    if (this.#resumed) return false
+    const id = this.#idOf(image, change, plan).copy()
+    const held = { message: change.message, changeIndex, novelty: this.#novelty(change) }
+    return this.#later(() => this.held.hold(id, held))
+  }
+
+  /** `last` is the message's last change, if it has any. */
+  accept(last: Change | undefined): void {
+    this.sourceRows.accept()
+    if (last?.position !== undefined) this.#highMarks.advance(this.#partitionId, last)
+    if (this.#onAccept.length > 0) for (const effect of this.#onAccept.splice(0)) effect()
+  }
+
+  revert(): void {
+    this.sourceRows.revert()
+    this.#onAccept.length = 0
+  }
+
+  #later(effect: () => void): true {
+    this.#onAccept.push(effect)
+    return true
+  }
+
+  #novelty(change: Change): Novelty {
+    return this.#resumed?.novelty ?? this.#highMarks.noveltyOf(this.#partitionId, change)
+  }
+
+  /** The table and the source key in an image. Good until the next call. */
+  #idOf(image: Row, change: Change, plan: TablePlan): ByteWriter {
+    this.#id.length = 0
+    this.#id.varint(plan.id)
+    ;(plan.sourceKey as KeyEncoder).write(image, change.table.types, this.#id)
+    return this.#id
+  }
+
+  /** Gives false if the change must wait for the row of the key that it moved from. */
+  #resolve(change: Change, plan: TablePlan, hasSourceKey: boolean): boolean {
+    const isAdd = change.op === '+I' || change.op === '+U' || change.op === 'update'
+    const isStale = this.floors.isUnder(plan.id, change)
+    const usesSourceRows = hasSourceKey && plan.keepsSourceRows
+    const note = hasSourceKey && change.otherKey ? this.#meetOtherHalf(change, plan, isAdd, isStale) : undefined
+    const missing = change.unavailable ? this.#projection.columns(change.unavailable) : NO_COLUMNS
+    if (note && isAdd) {
+      const isNew = this.#novelty(change) === 'new'
+      if (missing.length > 0 && isNew && !note.hasSeenDelete && !isStale && !this.#resumed?.isOverdue) return false
+      this.#later(() => note.finishCreate(isNew))
+    }
+    if (isStale) return this.#later(() => this.#counters.staleChanges++)
+    if (!isAdd) {
+      this.#retract(change.row as Row, change, plan, usesSourceRows)
+      return true
+    }
+
+    const image = change.row as Row
+    let row: Row | undefined = this.#projection.row(image)
+    if (change.isPartial || missing.length > 0) {
+      row = this.#completed(row, missing, change, plan, usesSourceRows, note)
+      if (!row) return this.#later(() => this.#counters.staleChanges++)
+    }
+    if (change.op === 'update' && !change.before && plan.rules.match === 'row') {
+      throw badData(
+        'the update has no old image, which match: row needs; match on the key, or have the source send whole old rows',
+      )
+    }
+    if (usesSourceRows) this.#replaceSourceRow(row, change, plan)
+    else if (change.before) this.#retractOldImage(change.before, change, plan)
+    this.#steps.push({ isAdd: true, row, sourceRow: image, table: plan, change })
+    return true
+  }
+
+  #meetOtherHalf(change: Change, plan: TablePlan, isCreate: boolean, isStale: boolean): KeyChangeNote {
+    const image = change.row as Row
+    const [ownId, otherId] = [image, change.otherKey as Row].map((row) => this.#idOf(row, change, plan).copy())
+    const note = new KeyChangeNote(this.#notes, isCreate ? otherId : ownId, isCreate ? ownId : otherId, change)
+    if (isCreate) return note
+    const novelty = this.#novelty(change)
+    const oldRow = isStale ? undefined : this.#lastRow(image, change, plan, plan.keepsSourceRows)
+    this.#later(() => {
+      note.finishDelete(oldRow, novelty !== 'resent')
+      this.held.wake(otherId)
+    })
+    return note
+  }
+
+  /** The row that this image's source key had last. Under `row` old images are whole, so that is the image itself. */
+  #lastRow(image: Row, change: Change, plan: TablePlan, usesSourceRows: boolean): Row | undefined {
+    if (usesSourceRows) return this.sourceRows.get(this.#idOf(image, change, plan))
+    const row = this.#projection.row(image)
+    if (plan.rules.match === 'row') return image === change.row && change.op !== '-D' ? undefined : row
+    return this.#materializer.hasWholeKey(row, plan) ? this.#materializer.visibleRow(row, plan) : undefined
+  }
+
+  /** Gives undefined for a resent change that can no longer be filled: later changes have done its work. */
+  #completed(
+    row: Row,
+    missing: readonly string[],
+    change: Change,
+    plan: TablePlan,
+    usesSourceRows: boolean,
+    note: KeyChangeNote | undefined,
+  ): Row | undefined {
+    const { before } = change
+    const hasOldKey = before !== undefined && (plan.sourceKey?.isWholeIn(before) ?? true)
+    const isFirstSending = note !== undefined && (note.hasSeenDelete || this.#novelty(change) === 'new')
+    const last = isFirstSending
+      ? note.oldRow
+      : this.#lastRow(hasOldKey ? before : (change.row as Row), change, plan, usesSourceRows)
+    const whole = change.isPartial && last ? overlay(last, row) : row
+    if (missing.length === 0) return whole
+    const filled = fillPlaceholders(whole, missing, [last, before && this.#projection.row(before)])
+    if (filled || this.#novelty(change) === 'resent') return filled
+    const cause = isFirstSending
+      ? 'the key that it moved from has no stored row'
+      : 'no earlier row is stored to fill it from'
+    throw badData(`the row holds a placeholder for an unchanged value in ${JSON.stringify(missing)}, and ${cause}`)
+  }
+
+  #retract(image: Row, change: Change, plan: TablePlan, usesSourceRows: boolean): void {
+    if (!usesSourceRows) {
+      this.#pushRetraction(this.#projection.row(image), image, change, plan)
+    } else if (!this.#retractSourceRow(image, change, plan) && change.op !== 'tombstone') {
+      if (plan.isImageSafe && this.#retractOldImage(image, change, plan)) return
+      const { origin, offset } = change.message
+      const sourceKey = plan.sourceKey as KeyEncoder
+      const { types } = change.table
+      const describeKey = (): string => keyJson({ key: sourceKey.columns, types }, sourceKey.encode(image, types))
+      this.#later(() =>
+        this.#materializer.unmatched.noteUnknownSourceKey(
+          describeKey,
+          () => describePosition(origin, offset),
+          this.#shard.nowMs(),
+        ),
+      )
+    }
+  }
+
+  #replaceSourceRow(row: Row, change: Change, plan: TablePlan): void {
+    const [image, { before }] = [change.row as Row, change]
+    const hasOldKey = before !== undefined && (plan.sourceKey as KeyEncoder).isWholeIn(before)
+    // Where the update changed the source key, each of the two may have a row; otherwise the second finds none.
+    const foundOld = hasOldKey && this.#retractSourceRow(before, change, plan)
+    const foundOwn = this.#retractSourceRow(image, change, plan)
+    if (hasOldKey && !foundOld && !foundOwn && plan.isImageSafe) this.#retractOldImage(before, change, plan)
+    this.sourceRows.put(this.#idOf(image, change, plan), row, this.#partitionId, plan.id, change)
+  }
+
+  #retractSourceRow(image: Row, change: Change, plan: TablePlan): boolean {
+    const id = this.#idOf(image, change, plan)
+    const stored = this.sourceRows.get(id)
+    if (!stored) return false
+    this.sourceRows.remove(id)
+    this.#pushRetraction(stored, image, change, plan)
+    return true
+  }
+
+  /** An old image with no key in it is filler, unless old images are meant to be whole. */
+  #retractOldImage(image: Row, change: Change, plan: TablePlan): boolean {
+    const row = this.#projection.row(image)
+    if (plan.rules.match !== 'row' && !this.#materializer.hasWholeKey(row, plan)) return false
+    this.#pushRetraction(row, image, change, plan)
+    return true
+  }
+
+  #pushRetraction(row: Row, sourceRow: Row, change: Change, table: TablePlan): void {
+    this.#steps.push({ isAdd: false, row, sourceRow, table, change })
+  }
+}

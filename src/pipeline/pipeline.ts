@@ -1,0 +1,188 @@
+import {
+  BehaviorSubject,
+  concatMap,
+  filter,
+  firstValueFrom,
+  fromEvent,
+  lastValueFrom,
+  mergeMap,
+  mergeWith,
+  type Observable,
+  of,
+  ReplaySubject,
+  takeUntil,
+  throwError,
+} from 'rxjs'
+import type { Format } from '../changelog/format.ts'
+import { WAIT_MS } from '../materializer/waiting-retractions.ts'
+import { UpsinkError } from '../support/errors.ts'
+import { Mutex } from '../support/mutex.ts'
+import { Applier, type Fault, type Work } from './applier.ts'
+import { decode } from './decode.ts'
+import { Intake } from './intake.ts'
+import type { MessageBatch, Positions, Source } from './source.ts'
+import type { Table } from './table.ts'
+import { Upkeep } from './upkeep.ts'
+
+/** The sink has stopped at a message. It goes on if that position is skipped. */
+export class BadMessageError extends UpsinkError {
+  readonly position: string
+
+  constructor({ position, cause, isFlood }: Fault) {
+    const wayOn = isFlood
+      ? 'Mend the source or the settings, or raise dead-letters.flood, and start again.'
+      : `To keep this message as a dead letter and go on, use --skip ${position}; for all such messages, on-error: dead-letter.`
+    super('BAD_DATA', `Stopped at ${position}: ${cause}. ${wayOn}`)
+    this.position = position
+  }
+}
+
+/** Moves messages from a source into a table. */
+export class Pipeline {
+  readonly intake: Intake
+  /** The message that the pipeline is stopped at, if any. */
+  readonly badMessage$ = new BehaviorSubject<BadMessageError | undefined>(undefined)
+  readonly #table: Table
+  readonly #source: Source
+  readonly #format: Format
+  readonly #applier: Applier
+  readonly #upkeep: Upkeep
+  readonly #stopping = new AbortController()
+  /** Held by whoever is changing what the table shows. */
+  readonly #turn = new Mutex()
+  /** The durable positions, from when the source is open. It fails with whatever ends the pipeline early. */
+  readonly #progress$ = new ReplaySubject<Positions>(1)
+  #committed: Positions
+
+  constructor(table: Table, source: Source, format: Format) {
+    this.#table = table
+    this.#source = source
+    this.#format = format
+    this.#committed = table.positions.value
+    this.intake = new Intake(table.options.budget.inFlightBytes)
+    this.#applier = new Applier(table, format, this.#signal)
+    this.#upkeep = new Upkeep(
+      table,
+      { lag: () => this.lag, inTurn: (work) => this.#getPast(work) },
+      this.#applier,
+      this.#signal,
+    )
+  }
+
+  get #signal(): AbortSignal {
+    return this.#stopping.signal
+  }
+
+  get lag(): number | undefined {
+    return this.#source.lag(this.#committed)
+  }
+
+  /** Ends with a finite source, or on `stop`, and rejects on a failure. What was applied is committed first. */
+  async run(): Promise<void> {
+    const failures = this.#table.shard.failure$.subscribe((error) => this.stop(error))
+    try {
+      await this.#flow()
+    } catch (error) {
+      this.stop(error)
+    }
+    const failure: unknown = this.#signal.reason
+    this.stop()
+    failures.unsubscribe()
+    if (failure) this.#progress$.error(failure)
+    await this.#upkeep.ended()
+    await this.#turn.run(() => this.#commit(false)).finally(() => this.#source.close())
+    if (failure && failure !== STOPPED) throw failure
+  }
+
+  async #flow(): Promise<void> {
+    const { stateId, isRebuilt } = this.#table.shard.identity
+    await this.#source.open({ stateId, isRebuilt, positions: this.#committed }, this.#signal)
+    await this.#getPast(() => this.#applier.finishPending())
+    await this.#commit()
+    this.#upkeep.start((error) => this.stop(error))
+    await lastValueFrom(
+      this.intake.batches(this.#source, this.#signal).pipe(
+        concatMap((batch) => this.#decode(batch)),
+        concatMap((work) => this.#materialize(work)),
+        mergeMap((batch) => this.#commit().then(() => this.intake.release(batch))),
+      ),
+      { defaultValue: undefined },
+    )
+    await this.#upkeep.finishAll()
+    await this.#commit()
+  }
+
+  async #decode(batch: MessageBatch): Promise<Work> {
+    return { batch, decoded: await decode(this.#format, batch.messages, this.#signal), done: 0 }
+  }
+
+  async #materialize(work: Work): Promise<MessageBatch> {
+    await this.#getPast(() => this.#applier.apply(work))
+    this.#upkeep.watchWaiting()
+    return work.batch
+  }
+
+  /** Does work in its turn, and again after each bad message that is skipped. */
+  async #getPast(work: () => Fault | undefined | Promise<Fault | undefined>): Promise<void> {
+    for (let fault = await this.#turn.run(work); fault; fault = await this.#turn.run(work)) {
+      await this.#commit(false)
+      this.#signal.throwIfAborted()
+      if (!this.badMessage$.value) this.badMessage$.next(new BadMessageError(fault))
+      await firstValueFrom(
+        this.badMessage$.pipe(
+          filter((error) => !error),
+          takeUntil(this.#stopped$),
+        ),
+        { defaultValue: undefined },
+      )
+      this.#signal.throwIfAborted()
+    }
+  }
+
+  get #stopped$(): Observable<unknown> {
+    return this.#signal.aborted ? of(undefined) : fromEvent(this.#signal, 'abort')
+  }
+
+  /** Only positions with no work left behind them count as progress. */
+  async #commit(isProgress = true): Promise<void> {
+    const positions = this.#table.positions.value
+    await this.#table.shard.commit()
+    if (positions !== this.#committed) this.#source.committed(positions)
+    this.#committed = positions
+    if (isProgress) this.#progress$.next(positions)
+  }
+
+  /** Has the message at this position kept as a dead letter, if it turns out to be bad or the pipeline is stopped at it. */
+  skip(position: string): void {
+    this.#applier.skips.add(position)
+    if (this.badMessage$.value?.position === position) this.badMessage$.next(undefined)
+  }
+
+  /**
+   * Resolves once the table durably covers all that the source holds now. A retraction that waits for the other half of
+   * its update is waited out, unless the pipeline `isEnding`.
+   */
+  async caughtUp({ isEnding = false } = {}): Promise<void> {
+    const stoppedAt$ = this.badMessage$.pipe(
+      filter(Boolean),
+      mergeMap((error) => throwError(() => error)),
+    )
+    const progress$ = stoppedAt$.pipe(mergeWith(this.#progress$))
+    await firstValueFrom(progress$)
+    const covers = await this.#source.markEnd().catch((error: unknown) => Promise.reject(this.#signal.reason ?? error))
+    await firstValueFrom(progress$.pipe(filter(covers)))
+    await this.#upkeep.waitOutRetractions(this.#table.shard.nowMs() + WAIT_MS.updateBefore, isEnding)
+  }
+
+  /** Runs work while nothing changes what the table shows. */
+  whileStill<T>(work: () => Promise<T>): Promise<T> {
+    return this.#turn.run(work)
+  }
+
+  /** With an error, `run` rejects with it. */
+  stop(error: unknown = STOPPED): void {
+    this.#stopping.abort(error)
+  }
+}
+
+const STOPPED = new UpsinkError('STOPPED', 'The sink was stopped.')

@@ -1,0 +1,81 @@
+import type { TableShape } from '../changelog/columns.ts'
+import { encodeKeyPart } from '../changelog/key.ts'
+import { canonicalNumber, type ExactNumber, parseValue, stringifyValue } from '../changelog/values.ts'
+import type { Catalog } from '../materializer/catalog.ts'
+import { hasCode, UpsinkError } from '../support/errors.ts'
+
+export type KeyValue = string | number | bigint | boolean | ExactNumber
+
+/** One column's value, the columns' values in order, or an object that has them by name, such as a row. */
+export type Key = KeyValue | readonly KeyValue[] | { readonly [column: string]: unknown }
+
+/** With more columns than this, a look-up tries each column's own type alone. */
+const MOST_AMBIGUOUS_COLUMNS = 8
+
+function checkCount(shape: TableShape, count: number, isPrefix: boolean): void {
+  if (count === shape.key.length || (isPrefix && count > 0 && count < shape.key.length)) return
+  throw new UpsinkError(
+    'CONFIG',
+    `The key has the columns ${shape.key.join(', ')}, but ${count} of them came with a value.`,
+  )
+}
+
+function encodePart(shape: TableShape, column: number, json: string): Buffer {
+  return encodeKeyPart(json, shape.types.get(shape.key[column])?.kind === 'decimal')
+}
+
+/** Encodes a key as the library takes it. With `isPrefix`, its first columns are enough. */
+export function encodeKey(shape: TableShape, key: Key, isPrefix: boolean): Buffer {
+  const isByName =
+    typeof key === 'object' && key !== null && [Object.prototype, null].includes(Object.getPrototypeOf(key))
+  const given: unknown[] = isByName ? shape.key.map((column) => (key as Record<string, unknown>)[column]) : [key].flat()
+  const values = given.includes(undefined) ? given.slice(0, given.indexOf(undefined)) : given
+  checkCount(shape, values.length, isPrefix)
+  return Buffer.concat(values.map((value, column) => encodePart(shape, column, stringifyValue(value))))
+}
+
+/**
+ * The keys that texts from a URL can mean, the likeliest first: each is read as its column's type, and then the other
+ * way, since one column can hold both the string "1" and the number 1.
+ */
+export function keysFromText(
+  catalog: Catalog,
+  shape: TableShape,
+  texts: readonly string[],
+  isPrefix: boolean,
+): Buffer[] {
+  checkCount(shape, texts.length, isPrefix)
+  let keys = [Buffer.alloc(0)]
+  for (const [column, text] of texts.entries()) {
+    const asJson = isJson(text) ? [text] : []
+    const asString = JSON.stringify(text)
+    const readings = catalog.isStringKey(column) ? [asString, ...asJson] : [...asJson, asString]
+    const parts = readings
+      .slice(0, texts.length > MOST_AMBIGUOUS_COLUMNS ? 1 : 2)
+      .map((json) => encodePart(shape, column, json))
+    if (
+      isPrefix &&
+      catalog.isSettled &&
+      !catalog.isStringKey(column) &&
+      asJson.length === 0 &&
+      !canonicalNumber(text)
+    ) {
+      throw new UpsinkError(
+        'CONFIG',
+        `The key column ${shape.key[column]} holds no strings, and ${asString} is no number.`,
+      )
+    }
+    keys = keys.flatMap((key) => parts.map((part) => Buffer.concat([key, part])))
+  }
+  return keys
+}
+
+function isJson(text: string): boolean {
+  try {
+    parseValue(Buffer.from(text))
+    return text.trim() === text
+  } catch (error) {
+    if (hasCode(error, 'BAD_DATA')) return false
+    throw error
+  }
+}

@@ -1,0 +1,77 @@
+const ALIGNMENT_BITS = 4
+const OFFSET_BITS = 14
+const CHUNK_BYTES = 1 << (ALIGNMENT_BITS + OFFSET_BITS)
+const FIRST_CHUNK_BYTES = 4096
+
+/** Freed memory returns to the system only when the collector next runs, so all arenas reuse a few chunks. */
+const spareViews: DataView[] = []
+const MOST_SPARES = 32
+
+export interface Chunk {
+  readonly id: number
+  readonly view: DataView
+  usedBytes: number
+}
+
+/** Where an address lies in its chunk's view. */
+export function offsetOf(address: number): number {
+  return (address & ((1 << OFFSET_BITS) - 1)) << ALIGNMENT_BITS
+}
+
+export function addressOf(chunk: Chunk, offset: number): number {
+  return (chunk.id << OFFSET_BITS) | (offset >> ALIGNMENT_BITS)
+}
+
+export function aligned(bytes: number): number {
+  return (bytes + (1 << ALIGNMENT_BITS) - 1) & -(1 << ALIGNMENT_BITS)
+}
+
+/** Memory off the JS heap, handed out in order and taken back a chunk at a time, oldest first. No address is 0. */
+export class Arena {
+  /** Oldest first. */
+  readonly chunks: Chunk[] = []
+  sizeBytes = 0
+  readonly #views: (DataView | undefined)[] = [undefined]
+  readonly #freeIds: number[] = []
+  #open: Chunk | undefined
+  #openBytes = 0
+
+  viewAt(address: number): DataView {
+    return this.#views[address >>> OFFSET_BITS] as DataView
+  }
+
+  /** The size must be aligned. */
+  allocate(bytes: number): number {
+    let chunk = this.#open
+    if (chunk === undefined || chunk.usedBytes + bytes > this.#openBytes) chunk = this.#addChunk(bytes)
+    const address = addressOf(chunk, chunk.usedBytes)
+    chunk.usedBytes += bytes
+    return address
+  }
+
+  #addChunk(neededBytes: number): Chunk {
+    // Chunks start small, since a process may hold a thousand arenas that are nearly empty.
+    const bytes = Math.max(neededBytes, Math.min(CHUNK_BYTES, Math.max(FIRST_CHUNK_BYTES, this.sizeBytes)))
+    const view = (bytes === CHUNK_BYTES && spareViews.pop()) || new DataView(Buffer.allocUnsafeSlow(bytes).buffer)
+    const chunk = { id: this.#freeIds.pop() ?? this.#views.length, view, usedBytes: 0 }
+    this.#views[chunk.id] = view
+    this.chunks.push(chunk)
+    this.sizeBytes += bytes
+    if (bytes <= CHUNK_BYTES) {
+      this.#open = chunk
+      this.#openBytes = bytes
+    }
+    return chunk
+  }
+
+  /** Frees the oldest chunk, once `empty` has moved or dropped what is in it. */
+  freeOldest(empty: (chunk: Chunk) => void): void {
+    const chunk = this.chunks.shift() as Chunk
+    if (chunk === this.#open) this.#open = undefined
+    empty(chunk)
+    this.sizeBytes -= chunk.view.byteLength
+    this.#views[chunk.id] = undefined
+    this.#freeIds.push(chunk.id)
+    if (chunk.view.byteLength === CHUNK_BYTES && spareViews.length < MOST_SPARES) spareViews.push(chunk.view)
+  }
+}

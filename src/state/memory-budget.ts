@@ -1,0 +1,66 @@
+import { Mutex } from '../support/mutex.ts'
+import type { LevelMemory } from './level.ts'
+
+const MIB = 2 ** 20
+
+export const DEFAULT_BUDGET_BYTES = 512 * MIB
+/** A cache's addresses have 32 bits. */
+export const MOST_BUDGET_BYTES = 16 * 1024 * MIB
+
+/** Something that holds memory and can give some back. */
+export interface MemoryUser {
+  readonly sizeBytes: number
+  /** Frees about this much, or all that it can. It never rejects. */
+  shrink(bytes: number): Promise<void>
+}
+
+function clamp(value: number, least: number, most: number): number {
+  return Math.floor(Math.min(most, Math.max(least, value)))
+}
+
+/** The process's one budget. LevelDB and messages in flight get fixed shares; the caches compete for the rest. */
+export class MemoryBudget {
+  readonly level: LevelMemory
+  /** How much of its source one sink may have read and not yet committed. */
+  readonly inFlightBytes: number
+  readonly cacheBytes: number
+  readonly #users = new Set<MemoryUser>()
+  readonly #shrinking = new Mutex()
+
+  constructor(totalBytes: number, shardCount: number) {
+    const shareBytes = totalBytes / shardCount
+    this.level = {
+      writeBufferBytes: clamp(shareBytes / 16, MIB / 16, 16 * MIB),
+      blockCacheBytes: clamp(shareBytes / 64, MIB / 16, 8 * MIB),
+    }
+    this.inFlightBytes = clamp(shareBytes / 32, 1, 8 * MIB)
+    this.cacheBytes = totalBytes * 0.75
+  }
+
+  join(user: MemoryUser): void {
+    this.#users.add(user)
+  }
+
+  leave(user: MemoryUser): void {
+    this.#users.delete(user)
+  }
+
+  /** What the caches may still take; negative when they are over. */
+  get roomBytes(): number {
+    let roomBytes = this.cacheBytes
+    for (const user of this.#users) roomBytes -= user.sizeBytes
+    return roomBytes
+  }
+
+  /** Shrinks the largest caches until all fit. Whoever grows a cache calls this before growing it further. */
+  async makeRoom(): Promise<void> {
+    if (this.roomBytes >= 0) return
+    await this.#shrinking.run(async () => {
+      const spareBytes = Math.min(this.cacheBytes / 32, 4 * MIB)
+      for (const user of [...this.#users].sort((a, b) => b.sizeBytes - a.sizeBytes)) {
+        if (this.roomBytes >= 0) return
+        await user.shrink(spareBytes - this.roomBytes)
+      }
+    })
+  }
+}

@@ -1,0 +1,260 @@
+// The commit protocol.
+//
+// All of a shard's state is byte records: histories, source positions, dead letters. They are edited in a cache, on
+// one thread, and never across an await, so at every await the cache is the state after some whole message.
+//
+// Sealing takes the new value of each record edited since the last seal, with the net change of each key, and numbers
+// them as a commit. One synced append to the journal makes it durable; that frame is also the outbox's entry. Edits go
+// on while it is written, and are sealed when it is done, so commits grow as far as the disk makes them wait.
+//
+// So the cache runs ahead of the disk. Nothing that is read from it may leave the process until the commit that holds
+// it is durable: readers wait for that, and so do checkpoints.
+//
+// A checkpoint copies dirty records to LevelDB, a page at a time, while edits go on. LevelDB alone is therefore a blend
+// of several commits. That is safe because a commit holds values, not operations: opening a shard lays the commits
+// after the last finished checkpoint over LevelDB, reading nothing, and ends at the last commit exactly. LevelDB notes
+// the newest commit that it has any part of, and a journal that falls short of that is refused.
+//
+// After any failure the cache may hold half a message, or LevelDB may drop later writes. The shard then refuses
+// everything until it is opened again.
+
+import { join } from 'node:path'
+import { ReplaySubject } from 'rxjs'
+import { ByteWriter } from '../support/bytes.ts'
+import type { Clock } from '../support/clock.ts'
+import { UpsinkError } from '../support/errors.ts'
+import type { Commit } from './commit.ts'
+import { CommitLog } from './commit-log.ts'
+import { Documents } from './documents.ts'
+import { beginEpoch, type Identity } from './identity.ts'
+import { Journal } from './journal.ts'
+import { type KeyRange, Level } from './level.ts'
+import type { MemoryBudget, MemoryUser } from './memory-budget.ts'
+import type { Slot } from './slot.ts'
+import { stateError } from './state-errors.ts'
+import { type Sealer, Store } from './store.ts'
+
+const MIB = 2 ** 20
+/** Bounds the time of a restart: this much journal is redone in about a second. */
+const CHECKPOINT_AFTER_BYTES = 384 * MIB
+const CHECKPOINT_AFTER_MS = 60_000
+/** With more than this dirty, redoing the journal at the next start is quicker than a checkpoint at the end. */
+const CHECKPOINT_ON_CLOSE_BYTES = 8 * MIB
+
+export interface ShardOptions {
+  readonly sink: string
+  readonly dir: string
+  readonly budget: MemoryBudget
+  readonly clock: Clock
+}
+
+type Sealed = ReturnType<Sealer['seal']>
+
+export class Shard implements MemoryUser, Sealer {
+  readonly identity: Identity
+  readonly log: CommitLog
+  readonly documents: Documents
+  /** Emits once, if the shard fails. */
+  readonly failure$ = new ReplaySubject<UpsinkError>(1)
+  /** Called as a commit is sealed, to append its net changes. */
+  writeNetChanges: (out: ByteWriter) => void = () => undefined
+  readonly #options: ShardOptions
+  readonly #store: Store
+  readonly #spareWriters: ByteWriter[] = []
+  #sealed: Sealed
+  #nextCommit: Promise<void> | undefined
+  #releasedSequence = 0
+  #checkpointedAtMs: number
+  #refusal: UpsinkError | undefined
+
+  private constructor(options: ShardOptions, identity: Identity, level: Level, journal: Journal) {
+    this.#options = options
+    this.identity = identity
+    this.log = new CommitLog(journal)
+    this.#store = new Store(level, this)
+    this.documents = new Documents(this.#store.slot())
+    const { sequence, timeMs } = this.#store.checkpoint
+    this.#sealed = { sequence, timeMs, durable: Promise.resolve() }
+    this.#checkpointedAtMs = options.clock.nowMs()
+  }
+
+  static async open(options: ShardOptions): Promise<Shard> {
+    const { sink, dir, budget } = options
+    let level: Level | undefined
+    let journal: Journal | undefined
+    let shard: Shard | undefined
+    try {
+      const identity = await beginEpoch(dir)
+      level = await Level.open(join(dir, 'level'), budget.level)
+      journal = await Journal.open(join(dir, 'journal'))
+      shard = new Shard(options, identity, level, journal)
+      budget.join(shard)
+      await shard.#recover(journal.lastSequence)
+      return shard
+    } catch (error) {
+      if (shard) budget.leave(shard)
+      await Promise.allSettled([level?.close(), journal?.close()])
+      throw stateError(error, sink, dir)
+    }
+  }
+
+  async #recover(lastSequence: number): Promise<void> {
+    const { touchedSequence } = this.#store.checkpoint
+    if (lastSequence < touchedSequence) {
+      throw new UpsinkError('STATE_DAMAGED', `The journal ends at commit ${lastSequence}, before ${touchedSequence}.`)
+    }
+    while (this.#sealed.sequence < lastSequence) {
+      for (const { sequence, timeMs, records } of await this.log.read(this.#sealed.sequence, 4 * MIB)) {
+        this.#store.redo(records)
+        this.#sealed = { ...this.#sealed, sequence, timeMs }
+      }
+      await this.makeRoom()
+    }
+  }
+
+  get sizeBytes(): number {
+    return this.#store.cache.sizeBytes
+  }
+
+  /** Never earlier than the last commit, whatever the clock does. */
+  nowMs(): number {
+    return Math.max(this.#options.clock.nowMs(), this.#sealed.timeMs)
+  }
+
+  slot(): Slot {
+    return this.#store.slot()
+  }
+
+  /** Runs synchronous reads or edits of the records. An error that escapes them fails the shard. */
+  access<T>(work: () => T): T {
+    if (this.#refusal) throw this.#refusal
+    try {
+      return work()
+    } catch (error) {
+      throw this.#fail(error)
+    }
+  }
+
+  async #guarded<T>(work: () => Promise<T>): Promise<T> {
+    if (this.#refusal) throw this.#refusal
+    return work().catch((error: unknown) => Promise.reject(this.#fail(error)))
+  }
+
+  #fail(error: unknown): UpsinkError {
+    if (this.#refusal) return this.#refusal
+    this.#refusal = stateError(error, this.#options.sink, this.#options.dir)
+    this.#options.budget.leave(this)
+    this.failure$.next(this.#refusal)
+    return this.#refusal
+  }
+
+  seal(): Sealed {
+    return this.access(() => {
+      this.documents.save()
+      if (!this.#store.cache.hasUnsealed) return this.#sealed
+      const out = this.#spareWriters.pop() ?? new ByteWriter()
+      out.length = 0
+      // The net changes come first, while removed histories still show as changed.
+      this.writeNetChanges(out)
+      const changesEnd = out.length
+      this.#store.cache.takeUnsealed(out)
+      this.#store.tidy()
+      const [sequence, timeMs] = [this.#sealed.sequence + 1, this.nowMs()]
+      const [changes, records] = [out.bytes.subarray(0, changesEnd), out.bytes.subarray(changesEnd, out.length)]
+      const durable = this.#guarded(() => this.log.append({ sequence, timeMs, records, changes }))
+      durable.then(() => this.#afterCommit(out), ignore)
+      this.#sealed = { sequence, timeMs, durable }
+      return this.#sealed
+    })
+  }
+
+  #afterCommit(out: ByteWriter): void {
+    if (this.#spareWriters.length === 0 && out.bytes.length <= 4 * this.#options.budget.inFlightBytes)
+      this.#spareWriters.push(out)
+    if (this.log.bytesAfter(this.#store.checkpoint.sequence) > CHECKPOINT_AFTER_BYTES) this.#checkpointInBackground()
+  }
+
+  /** Resolves once all edits so far are durable. They are sealed as soon as the journal is free. */
+  commit(): Promise<void> {
+    this.#nextCommit ??= this.#sealed.durable.then(() => {
+      this.#nextCommit = undefined
+      return this.seal().durable
+    })
+    return this.#nextCommit
+  }
+
+  /** Call it between messages, never inside one. */
+  async makeRoom(): Promise<void> {
+    await this.#options.budget.makeRoom()
+    if (this.#refusal) throw this.#refusal
+  }
+
+  async shrink(bytes: number): Promise<void> {
+    await this.#guarded(() => this.#store.shrink(bytes).then(() => this.#trim())).catch(ignore)
+  }
+
+  checkpoint(): Promise<void> {
+    this.#checkpointedAtMs = this.#options.clock.nowMs()
+    return this.#guarded(() => this.#store.writeCheckpoint().then(() => this.#trim()))
+  }
+
+  /** Lets a quiet shard, too, restart quickly and give back its journal's disk. */
+  checkpointIfDue(): void {
+    if (this.#options.clock.nowMs() - this.#checkpointedAtMs >= CHECKPOINT_AFTER_MS) this.#checkpointInBackground()
+  }
+
+  #checkpointInBackground(): void {
+    if (!this.#store.isBusy) this.checkpoint().catch(ignore)
+  }
+
+  /** Durable commits after a sequence, as `Journal.read` gives them. */
+  read(sequence: number, maxBytes: number): Promise<Commit[]> {
+    return this.#guarded(() => this.log.read(sequence, maxBytes))
+  }
+
+  /** Says that the outbox no longer needs the commits up to this one. */
+  release(sequence: number): void {
+    this.#releasedSequence = Math.max(this.#releasedSequence, sequence)
+    this.#guarded(() => this.#trim()).catch(ignore)
+  }
+
+  #trim(): Promise<void> {
+    return this.log.trim(Math.min(this.#releasedSequence, this.#store.checkpoint.sequence))
+  }
+
+  /**
+   * Opens the slot on each record of the range that exists now, in key order, and pauses after each page with that
+   * page's edits and reads durable. `wanted` bounds the next page.
+   */
+  async *visit(
+    range: KeyRange,
+    slot: Slot,
+    visit: () => void,
+    wanted = () => Number.POSITIVE_INFINITY,
+  ): AsyncGenerator<void> {
+    await this.checkpoint()
+    for (let rest = range; wanted() > 0; ) {
+      const last = await this.#guarded(() => this.#store.visitPage(rest, wanted(), slot, () => this.access(visit)))
+      if (!last) return
+      rest = { gt: last, lt: range.lt }
+      await this.commit()
+      await this.makeRoom()
+      yield
+    }
+  }
+
+  async close(): Promise<void> {
+    try {
+      if (this.#refusal) return
+      await this.commit()
+      if (this.#store.cache.dirtyBytes <= CHECKPOINT_ON_CLOSE_BYTES) await this.checkpoint()
+    } finally {
+      this.#refusal ??= new UpsinkError('STOPPED', `The sink ${this.#options.sink} is closed.`)
+      this.#options.budget.leave(this)
+      await this.#store.close().finally(() => this.log.close())
+    }
+  }
+}
+
+/** For work whose failure reaches everyone through `failure$`. */
+function ignore(): void {}

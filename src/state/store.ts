@@ -1,0 +1,153 @@
+import type { ByteWriter } from '../support/bytes.ts'
+import { Mutex } from '../support/mutex.ts'
+import { dirtyPages } from './dirty-pages.ts'
+import type { KeyRange, Level } from './level.ts'
+import { RecordCache } from './record-cache.ts'
+import { Slot } from './slot.ts'
+import { keyIn, Space } from './spaces.ts'
+
+const MIB = 2 ** 20
+const CHECKPOINT_KEY = keyIn(Space.checkpoint)
+
+/** LevelDB's note of how far it has come. It is part of every write. */
+export interface Checkpoint {
+  /** All commits up to this one are in LevelDB. */
+  readonly sequence: number
+  /** Parts of the commits up to this one may be, so the journal must reach it. */
+  readonly touchedSequence: number
+  readonly timeMs: number
+}
+
+/** How the store gets its changes into the journal before they go anywhere else. */
+export interface Sealer {
+  /** Seals the open commit at once, and gives the last sealed one. */
+  seal(): { readonly sequence: number; readonly timeMs: number; readonly durable: Promise<void> }
+}
+
+/** Byte records: a cache with LevelDB behind it. Reads and edits are synchronous, through slots. */
+export class Store {
+  readonly cache = new RecordCache()
+  readonly #level: Level
+  readonly #sealer: Sealer
+  /** Checkpoints, reclaiming and reading pages exclude one another. */
+  readonly #upkeep = new Mutex()
+  readonly #startedEmpty: boolean
+  #checkpoint: Checkpoint
+
+  constructor(level: Level, sealer: Sealer) {
+    this.#level = level
+    this.#sealer = sealer
+    const stored = level.get(CHECKPOINT_KEY)
+    this.#startedEmpty = stored === undefined
+    this.#checkpoint = stored ? JSON.parse(stored.toString()) : { sequence: 0, touchedSequence: 0, timeMs: 0 }
+  }
+
+  get checkpoint(): Checkpoint {
+    return this.#checkpoint
+  }
+
+  get isBusy(): boolean {
+    return this.#upkeep.isBusy
+  }
+
+  get #isAllCached(): boolean {
+    return this.#startedEmpty && !this.cache.hasEvicted
+  }
+
+  slot(): Slot {
+    return new Slot(this.cache, (key) => this.#readFromDisk(key))
+  }
+
+  #readFromDisk(key: ByteWriter): Buffer | undefined {
+    return this.#isAllCached ? undefined : this.#level.get(key.written())
+  }
+
+  /** Applies a commit's records again, after a restart. */
+  redo(records: Buffer): void {
+    this.cache.redo(records, !this.#isAllCached)
+    this.tidy()
+  }
+
+  /** Brings LevelDB up to all that has changed so far. Changes go on meanwhile. */
+  writeCheckpoint(): Promise<void> {
+    return this.#upkeep.run(() => this.#writeCheckpoint())
+  }
+
+  async #writeCheckpoint(): Promise<void> {
+    let sealed = this.#sealer.seal()
+    const { sequence } = sealed
+    if (sequence === this.#checkpoint.sequence) return
+    for (const _ of dirtyPages(this.cache, this.#level)) {
+      await sealed.durable
+      await this.#write({
+        sequence: this.#checkpoint.sequence,
+        touchedSequence: sealed.sequence,
+        timeMs: sealed.timeMs,
+      })
+      sealed = this.#sealer.seal()
+    }
+    await sealed.durable
+    await this.#write({ sequence, touchedSequence: sealed.sequence, timeMs: sealed.timeMs })
+  }
+
+  async #write(next: Checkpoint): Promise<void> {
+    // During recovery the journal is being redone, and LevelDB may already hold parts of later commits.
+    const checkpoint = { ...next, touchedSequence: Math.max(next.touchedSequence, this.#checkpoint.touchedSequence) }
+    this.#level.put(CHECKPOINT_KEY, Buffer.from(JSON.stringify(checkpoint)))
+    await this.#level.write()
+    this.#checkpoint = checkpoint
+  }
+
+  /** Gives back the memory of records that have moved or gone, once that is most of it. Nothing may be unsealed. */
+  tidy(): void {
+    if (this.#upkeep.isBusy) return
+    const { cache } = this
+    for (let steps = 0; steps < 128 && cache.arena.sizeBytes > 2 * cache.liveBytes + 4 * MIB; steps++)
+      cache.reclaim(false)
+  }
+
+  shrink(bytes: number): Promise<void> {
+    return this.#upkeep.run(async () => {
+      const { cache } = this
+      const goalBytes = cache.sizeBytes - bytes
+      if (cache.dirtyBytes < 0.85 * cache.arena.sizeBytes && this.#reclaimTo(goalBytes)) return
+      await this.#writeCheckpoint()
+      this.#reclaimTo(goalBytes)
+    })
+  }
+
+  #reclaimTo(goalBytes: number): boolean {
+    const { cache } = this
+    this.#sealer.seal()
+    // Two rounds, since the first may only clear the marks of recent use.
+    const chunkCount = cache.arena.chunks.length
+    for (
+      let step = 0;
+      step < 2 * chunkCount + 2 && cache.sizeBytes > goalBytes && cache.arena.chunks.length > 0;
+      step++
+    ) {
+      cache.reclaim(step >= chunkCount || cache.liveBytes > 0.75 * cache.arena.sizeBytes)
+    }
+    return cache.sizeBytes <= goalBytes
+  }
+
+  /**
+   * Opens the slot on each of the first records in the range, in key order and as they are now. Only keys that a
+   * checkpoint has written are found. Gives the last key, or undefined if the range was empty.
+   */
+  visitPage(range: KeyRange, limit: number, slot: Slot, visit: () => void): Promise<Buffer | undefined> {
+    return this.#upkeep.run(async () => {
+      const page = await this.#level.page(range, limit)
+      for (const [key, value] of page) {
+        slot.key.length = 0
+        slot.key.buffer(key)
+        if (slot.openKnowing(value)) visit()
+      }
+      return page.at(-1)?.[0]
+    })
+  }
+
+  close(): Promise<void> {
+    return this.#upkeep.run(() => this.#level.close())
+  }
+}
