@@ -6,6 +6,8 @@ import { httpContextSchema, httpDestinationSchema } from './http/config.ts'
 import { type KafkaConnection, kafkaConnectionSchema, kafkaDestinationSchema, topicName } from './kafka/config.ts'
 import { postgresContextSchema, postgresDestinationSchema } from './postgres/config.ts'
 
+export { checkForwarding } from './destinations-check.ts'
+
 /** Any connector's own options, with these beside them. */
 function connectorWith<Shape extends z.ZodRawShape>(shape: Shape) {
   const topic = topicName

@@ -1,0 +1,179 @@
+import { UpsinkError } from '../support/errors.ts'
+import { ChangeMerger, type ChangePage } from './change-merger.ts'
+import type { ForwardingContext } from './context.ts'
+import type { CommitStamp, WindowRecord } from './ledger.ts'
+import type { Terms } from './plan.ts'
+import { expiryRule, needsNoBacklog, periodAfter } from './progress.ts'
+import { type Scratch, SpoolReader } from './spool.ts'
+import { firstOf, Turns, until } from './waiting.ts'
+import { OpenWindow } from './window.ts'
+
+const MOST_READ_BYTES = 2 * 2 ** 20
+
+/** What a destination has yet to be given: the open window, then the spools, then the commits after the cursor. */
+export class Backlog {
+  /** Whatever moves changes from one of those to another takes a turn. */
+  readonly turns = new Turns()
+  readonly #context: ForwardingContext
+  readonly #pins = new Set<{ sequence: number }>()
+  #hurries = 0
+  #merger: ChangeMerger
+  #open: OpenWindow | undefined
+  #reader: SpoolReader | undefined
+
+  constructor(context: ForwardingContext) {
+    this.#context = context
+    this.#merger = this.newMerger()
+  }
+
+  /** The journal may be trimmed up to this commit. */
+  get floor(): number {
+    const { saved } = this.#context.ledger
+    const own = needsNoBacklog(saved) ? this.#context.durable() : (saved.window?.after ?? saved.cursor)
+    return Math.min(own, ...[...this.#pins].map(({ sequence }) => sequence))
+  }
+
+  get journalBytes(): number {
+    const { progress } = this.#context.ledger
+    return needsNoBacklog(progress) ? 0 : this.#context.host.bytesAfter(progress.window?.after ?? progress.cursor)
+  }
+
+  spooledBytes(kinds: readonly string[]): number {
+    const spools = this.#context.ledger.progress.spools.filter(({ kind }) => kinds.includes(kind))
+    return spools.reduce((sum, { bytes, frames, framesDone }) => sum + Math.ceil(bytes * (1 - framesDone / frames)), 0)
+  }
+
+  get isEmpty(): boolean {
+    const { window, spools, cursor } = this.#context.ledger.progress
+    return !window && spools.length === 0 && cursor >= this.#context.durable()
+  }
+
+  /** Keeps the commits after `sequence` until the returned function is called. */
+  pin(sequence: number): () => void {
+    const pin = { sequence }
+    this.#pins.add(pin)
+    return () => void this.#pins.delete(pin)
+  }
+
+  /** No window lingers while the work runs. */
+  async hurry<T>(work: () => Promise<T>): Promise<T> {
+    this.#hurries++
+    this.#context.changed$.next()
+    return work().finally(() => this.#hurries--)
+  }
+
+  newMerger(): ChangeMerger {
+    return new ChangeMerger({ ignoresPreviousRows: this.#context.plan.destination.ignoresPreviousRows })
+  }
+
+  /** Gives the memory back, and leaves the open window's bytes to any write that still reads them. */
+  unload(): void {
+    this.#merger = this.newMerger()
+    this.#open = undefined
+  }
+
+  /** The window that the ledger has as open, or else a new one. Commits that changed nothing are passed over. */
+  openWindow(signal: AbortSignal): Promise<OpenWindow | undefined> {
+    return this.turns.take(async () => {
+      const { ledger, host } = this.#context
+      const { progress } = ledger
+      if (this.#open && this.#open.record.number === progress.window?.number) return this.#open
+      this.#merger.clear()
+      const [spool] = progress.spools
+      if (!progress.window && spool) this.#begin(spool, spool.terms, undefined)
+      if (progress.window) await this.load(progress.window, this.#merger)
+      else await this.#gather(signal)
+      if (!progress.window) return undefined
+      const table = host.table()
+      if (!table) throw new UpsinkError('STATE_DAMAGED', `The sink ${host.sink} has changes to deliver, and no key.`)
+      await ledger.save()
+      this.#open = new OpenWindow(progress.window, table, this.#merger)
+      return this.#open
+    })
+  }
+
+  /** Merges the open window's changes, in the order they had before. */
+  async load({ after, sequence, terms }: WindowRecord, merger: ChangeMerger): Promise<void> {
+    const { ledger } = this.#context
+    const { spools } = ledger.progress
+    if (after !== undefined) {
+      for await (const page of this.commits(after, sequence, terms)) merger.add(page)
+      return
+    }
+    if (this.#reader?.id !== spools[0].id) this.#reader = await SpoolReader.open(ledger.dir, spools[0].id)
+    merger.add(await this.#reader.frameAfter(spools[0].framesDone))
+  }
+
+  /** Takes commits until memory is full or none is left. While the batch has room, it may linger for more. */
+  async #gather(signal: AbortSignal): Promise<void> {
+    const { ledger, plan, host, durable, changed$ } = this.#context
+    const merger = this.#merger
+    const after = ledger.progress.cursor
+    const { terms, last } = periodAfter(ledger.progress, after)
+    let stamp: CommitStamp = { sequence: after, timeMs: 0 }
+    let dueMs = Number.POSITIVE_INFINITY
+    for (;;) {
+      for await (const page of this.commits(stamp.sequence, Math.min(last, durable()), terms)) {
+        signal.throwIfAborted()
+        merger.add(page)
+        stamp = page
+        if (merger.size > 0) dueMs = Math.min(dueMs, Math.min(page.timeMs, host.clock.nowMs()) + plan.lingerMs)
+        if (merger.bytes >= plan.memoryBytes) break
+      }
+      const hasRoom = merger.size < plan.batch.count && merger.bytes < Math.min(plan.batch.bytes, plan.memoryBytes)
+      const waitMs = dueMs - host.clock.nowMs()
+      if (merger.size === 0 || !hasRoom || stamp.sequence === last || waitMs <= 0) break
+      await firstOf(
+        signal,
+        (over) => host.clock.sleep(waitMs, over),
+        (over) => until(changed$, () => this.#hurries > 0 || durable() > stamp.sequence, over),
+      )
+      if (this.#hurries > 0) dueMs = Number.NEGATIVE_INFINITY
+    }
+    ledger.progress.cursor = stamp.sequence
+    if (merger.size > 0) this.#begin(stamp, terms, after)
+    else ledger.progress.delivered = stamp.sequence
+  }
+
+  #begin({ sequence, timeMs }: CommitStamp, terms: Terms, after: number | undefined): void {
+    const { progress } = this.#context.ledger
+    const { routes } = progress
+    const limits = this.#context.plan.batch
+    progress.window = { number: ++progress.windows, after, sequence, timeMs, terms, limits, routes }
+    progress.reached = Math.max(progress.reached, sequence)
+    progress.hasSent = true
+    for (const lane of progress.lanes)
+      Object.assign(lane, { done: 0, most: undefined, expiredUntilMs: 0, sweep: undefined })
+  }
+
+  /** For when every lane is through the open window. */
+  closeWindow(): Promise<void> {
+    return this.turns.take(async () => {
+      const { progress } = this.#context.ledger
+      const { after, sequence } = progress.window as WindowRecord
+      const [spool] = progress.spools
+      if (after === undefined && ++spool.framesDone === spool.frames) progress.spools.shift()
+      progress.window = undefined
+      const isWhole = (progress.spools[0]?.sequence ?? Number.POSITIVE_INFINITY) > sequence
+      if (isWhole) progress.delivered = sequence
+    })
+  }
+
+  /** The commits after `after`, up to `last`. */
+  async *commits(after: number, last: number, terms: Terms): AsyncIterable<ChangePage & CommitStamp> {
+    const { host, plan } = this.#context
+    for (let done = after; done < last; ) {
+      const entries = await host.read(done, Math.min(MOST_READ_BYTES, plan.memoryBytes / 4))
+      if (entries.length === 0) throw new UpsinkError('STATE_DAMAGED', `The journal has lost commit ${done + 1}.`)
+      for (const entry of entries.slice(0, last - done)) yield { ...entry, expiryOf: expiryRule(terms, entry.timeMs) }
+      done += entries.length
+    }
+  }
+
+  /** All that is stored, up to the commit `last`, whatever part of the open window has been delivered. */
+  async *stored(last: number, scratch: Scratch): AsyncIterable<ChangePage> {
+    const { progress } = this.#context.ledger
+    for (const spool of progress.spools) yield* scratch.read(spool, spool.framesDone)
+    yield* this.commits(progress.window?.after ?? progress.cursor, last, this.#context.plan.terms)
+  }
+}

@@ -1,0 +1,174 @@
+// Changes lie in blocks, each as net-changes.ts has it, after eight bytes of its own:
+//
+//   i32 its place in the order | i32 the room for its row | net change | room that is left
+//
+// An open-addressed table of (hash, address) pairs finds them by key, where an address is a block's number and an
+// offset. A newer row is written over the older one if it fits, so merging a hot key takes no more memory.
+
+import { NetChange, NO_TTL } from '../changelog/net-changes.ts'
+import { copyBytes, equalBytes, hashBytes, viewOf } from '../support/bytes.ts'
+
+const OWN_BYTES = 8
+const HEADER_BYTES = 20
+const [PREVIOUS_LENGTH, ROW_LENGTH, TTL] = [4, 8, 12]
+const OFFSET_BITS = 20
+const OFFSET_MASK = 2 ** OFFSET_BITS - 1
+const FIRST_BLOCK_BYTES = 4096
+const FIRST_SLOTS = 64
+const SOME_ROW = viewOf(Buffer.from('{}'))
+
+/** Net changes, and the time at which one with a given time-to-live expires, or NO_TTL. */
+export interface ChangePage {
+  readonly changes: Buffer
+  expiryOf(ttlMs: number): number
+}
+
+/** Once merged or spooled, a change's time-to-live counts from time 0. */
+export function expiresAtMs(change: NetChange): number {
+  return change.ttlMs === NO_TTL ? Number.POSITIVE_INFINITY : change.ttlMs
+}
+
+/** Whether the row came and went among the merged changes, which leaves nothing to deliver. */
+export function isVoid(change: NetChange): boolean {
+  return change.previousStart === change.end
+}
+
+/**
+ * Merges net changes by key, off the JS heap: the first previous row, the last row and the latest expiry stay.
+ * Keys are numbered in the order they first came in. Stored progress counts on that order.
+ */
+export class ChangeMerger {
+  /** The number of keys. */
+  size = 0
+  readonly #ignoresPreviousRows: boolean
+  readonly #blocks: Buffer[] = []
+  readonly #views: DataView[] = []
+  #block = -1
+  #blockUsed = 0
+  #usedBytes = 0
+  #slots = new Int32Array(2 * FIRST_SLOTS)
+  #addresses = new Int32Array(FIRST_SLOTS / 2)
+
+  constructor({ ignoresPreviousRows = false } = {}) {
+    this.#ignoresPreviousRows = ignoresPreviousRows
+  }
+
+  get bytes(): number {
+    return this.#usedBytes + 24 * this.size
+  }
+
+  /** Valid until the next `add` or `clear`. */
+  at(index: number): NetChange {
+    const address = this.#addresses[index]
+    const block = address >> OFFSET_BITS
+    return new NetChange(this.#blocks[block], this.#views[block], address & OFFSET_MASK)
+  }
+
+  /** Keeps the memory for the next changes. */
+  clear(): void {
+    if (this.#slots.length > 64 * Math.max(this.size, FIRST_SLOTS)) this.#slots = new Int32Array(2 * FIRST_SLOTS)
+    else this.#slots.fill(0)
+    this.size = 0
+    this.#block = -1
+    this.#usedBytes = 0
+  }
+
+  add({ changes, expiryOf }: ChangePage): void {
+    const view = viewOf(changes)
+    for (let start = 0; start < changes.length; ) {
+      if (4 * this.size >= this.#slots.length) this.#growSlots()
+      const change = new NetChange(changes, view, start)
+      const slot = this.#slotOf(change)
+      const expiry = expiryOf(change.ttlMs)
+      if (this.#slots[slot + 1] === 0) this.#store(slot, this.size++, change, change, expiry)
+      else this.#update(slot, change, expiry)
+      start = change.end
+    }
+  }
+
+  #slotOf({ view, keyStart, previousStart }: NetChange): number {
+    const slots = this.#slots
+    const mask = slots.length - 1
+    const hash = hashBytes(view, keyStart, previousStart)
+    const keyBytes = previousStart - keyStart
+    let slot = (hash << 1) & mask
+    for (; slots[slot + 1] !== 0; slot = (slot + 2) & mask) {
+      if (slots[slot] !== hash) continue
+      const held = this.#views[slots[slot + 1] >> OFFSET_BITS]
+      const at = slots[slot + 1] & OFFSET_MASK
+      if (held.getInt32(at, true) === keyBytes && equalBytes(held, at + HEADER_BYTES, view, keyStart, keyBytes)) break
+    }
+    slots[slot] = hash
+    return slot
+  }
+
+  #update(slot: number, change: NetChange, expiry: number): void {
+    const block = this.#slots[slot + 1] >> OFFSET_BITS
+    const at = this.#slots[slot + 1] & OFFSET_MASK
+    const view = this.#views[block]
+    const held = new NetChange(this.#blocks[block], view, at)
+    const latest = expiry === NO_TTL || held.ttlMs === NO_TTL ? NO_TTL : Math.max(expiry, held.ttlMs)
+    const rowBytes = change.end - change.rowStart
+    if (rowBytes > view.getInt32(at - 4, true)) {
+      this.#store(slot, view.getInt32(at - OWN_BYTES, true), held, change, latest)
+      return
+    }
+    view.setInt32(at + ROW_LENGTH, rowBytes, true)
+    view.setFloat64(at + TTL, latest, true)
+    copyBytes(change.view, change.rowStart, rowBytes, view, held.rowStart)
+  }
+
+  #store(slot: number, index: number, first: NetChange, last: NetChange, expiry: number): void {
+    const keyBytes = first.previousStart - first.keyStart
+    const hasStandIn = this.#ignoresPreviousRows && first.rowStart > first.previousStart
+    const previousBytes = hasStandIn ? SOME_ROW.byteLength : first.rowStart - first.previousStart
+    const rowBytes = last.end - last.rowStart
+    const room = rowBytes + (rowBytes >> 4) + 4
+    const at = this.#reserve(OWN_BYTES + HEADER_BYTES + keyBytes + previousBytes + room) + OWN_BYTES
+    const view = this.#views[this.#block]
+    view.setInt32(at - OWN_BYTES, index, true)
+    view.setInt32(at - 4, room, true)
+    view.setInt32(at, keyBytes, true)
+    view.setInt32(at + PREVIOUS_LENGTH, previousBytes, true)
+    view.setInt32(at + ROW_LENGTH, rowBytes, true)
+    view.setFloat64(at + TTL, expiry, true)
+    const keyStart = at + HEADER_BYTES
+    copyBytes(first.view, first.keyStart, hasStandIn ? keyBytes : keyBytes + previousBytes, view, keyStart)
+    if (hasStandIn) copyBytes(SOME_ROW, 0, previousBytes, view, keyStart + keyBytes)
+    copyBytes(last.view, last.rowStart, rowBytes, view, keyStart + keyBytes + previousBytes)
+    this.#slots[slot + 1] = this.#addresses[index] = (this.#block << OFFSET_BITS) | at
+  }
+
+  /** A change that is larger than any offset starts a block, and is alone in it. */
+  #reserve(count: number): number {
+    this.#usedBytes += count
+    if (this.#block < 0 || this.#blockUsed + count > Math.min(this.#blocks[this.#block].length, OFFSET_MASK)) {
+      const block = ++this.#block
+      const wanted = Math.max(count, Math.min(FIRST_BLOCK_BYTES * 2 ** block, OFFSET_MASK))
+      if (this.#blocks[block]?.length !== wanted) {
+        this.#blocks[block] = Buffer.allocUnsafeSlow(wanted)
+        this.#views[block] = viewOf(this.#blocks[block])
+      }
+      this.#blockUsed = 0
+    }
+    this.#blockUsed += count
+    return this.#blockUsed - count
+  }
+
+  #growSlots(): void {
+    const old = this.#slots
+    const slots = new Int32Array(2 * old.length)
+    const mask = slots.length - 1
+    for (let from = 0; from < old.length; from += 2) {
+      if (old[from + 1] === 0) continue
+      let slot = (old[from] << 1) & mask
+      while (slots[slot + 1] !== 0) slot = (slot + 2) & mask
+      slots[slot] = old[from]
+      slots[slot + 1] = old[from + 1]
+    }
+    this.#slots = slots
+    const addresses = new Int32Array(slots.length / 4)
+    addresses.set(this.#addresses.subarray(0, this.size))
+    this.#addresses = addresses
+  }
+}

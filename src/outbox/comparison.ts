@@ -1,0 +1,126 @@
+import type { TableShape } from '../changelog/columns.ts'
+import { parseRow } from '../changelog/json-reader.ts'
+import { KeyEncoder } from '../changelog/key.ts'
+import { writeNetChange } from '../changelog/net-changes.ts'
+import { canonicalJson, parseValue } from '../changelog/values.ts'
+import { hasCode, UpsinkError } from '../support/errors.ts'
+import type { Destination, HeldRow } from './destination.ts'
+import type { FrozenTable } from './host.ts'
+import { concat, mergeByKey } from './merge-by-key.ts'
+import { remotely } from './outage.ts'
+import type { Scratch, SpoolFile } from './spool.ts'
+
+/** A key at which the destination is not as the table is. The buffers are valid until the next step. */
+export interface Mismatch {
+  /** Encoded. */
+  readonly key: Buffer
+  readonly held: Buffer | undefined
+  readonly row: Buffer | undefined
+}
+
+/** Whether `held` is what writing `row` leaves at the destination. Either may be absent. */
+export function isHeldAs(
+  destination: Destination,
+  row: Buffer | undefined,
+  held: Buffer | undefined,
+  table: TableShape,
+): boolean {
+  if (!row || !held) return row === held
+  if (destination.isSameRow) return destination.isSameRow(row, held, table)
+  return row.equals(held) || canonicalJson(parseValue(row)) === canonicalJson(parseValue(held))
+}
+
+/** Spools the table as inserts. */
+export async function spoolTable(
+  frozen: FrozenTable,
+  scratch: Scratch,
+  keyOf = (key: Buffer, _row: Buffer): Buffer => key,
+): Promise<SpoolFile> {
+  const writer = await scratch.create()
+  for await (const page of frozen.pages()) {
+    scratch.signal.throwIfAborted()
+    for (const { key, row } of page) {
+      writeNetChange(writer.out, keyOf(key, row), undefined, row)
+      if (writer.isFull) await writer.endFrame()
+    }
+  }
+  return writer.finish()
+}
+
+/**
+ * Compares a destination with the table in bounded memory. What it holds is spooled as deletes and the table as
+ * inserts, so that merging the two by key gives each held row beside the row that should be there.
+ */
+export class Comparison {
+  readonly #destination: Destination
+  readonly #table: TableShape
+  readonly #scratch: Scratch
+  readonly #encoder: KeyEncoder
+  readonly #spools: SpoolFile[] = []
+
+  constructor(destination: Destination, table: TableShape, scratch: Scratch) {
+    this.#destination = destination
+    this.#table = table
+    this.#scratch = scratch
+    this.#encoder = new KeyEncoder(table.key, 'key', { allowsNull: true })
+  }
+
+  async listDestination(prefix: string): Promise<void> {
+    const { signal } = this.#scratch
+    const writer = await this.#scratch.create()
+    const pages = (this.#destination.rows?.(this.#table, prefix, signal) as AsyncIterable<readonly HeldRow[]>)[
+      Symbol.asyncIterator
+    ]()
+    try {
+      for (
+        let page = await remotely(() => pages.next(), signal);
+        !page.done;
+        page = await remotely(() => pages.next(), signal)
+      ) {
+        for (const { key, row } of page.value) {
+          writeNetChange(writer.out, this.#identify(row) ?? this.#encode(key), row, undefined)
+          if (writer.isFull) await writer.endFrame()
+        }
+      }
+    } finally {
+      pages.return?.().catch(() => {})
+    }
+    this.#spools.push(await writer.finish())
+  }
+
+  /** Comes after `listDestination`. */
+  async takeTable(frozen: FrozenTable): Promise<void> {
+    this.#spools.push(await spoolTable(frozen, this.#scratch, (key, row) => this.joinKey(key, row)))
+  }
+
+  /** What a row of the table is matched with the destination's rows by. */
+  joinKey(key: Buffer, row: Buffer): Buffer {
+    return this.#identify(row) ?? key
+  }
+
+  async *mismatches(): AsyncIterable<Mismatch[]> {
+    const pages = concat(...this.#spools.map((spool) => this.#scratch.read(spool)))
+    for await (const changes of mergeByKey(pages, this.#scratch)) {
+      yield changes
+        .filter(({ previous, row }) => !isHeldAs(this.#destination, row, previous, this.#table))
+        .map(({ key, previous, row }) => ({
+          key: this.#destination.identify ? this.#encode((row ?? previous) as Buffer) : key,
+          held: previous,
+          row,
+        }))
+    }
+  }
+
+  #identify(row: Buffer): Buffer | undefined {
+    return this.#destination.identify && Buffer.from(this.#destination.identify(row, this.#table))
+  }
+
+  #encode(json: Buffer): Buffer {
+    try {
+      return this.#encoder.encode(parseRow(json), this.#table.types)
+    } catch (error) {
+      if (!hasCode(error, 'BAD_DATA')) throw error
+      throw new UpsinkError('DESTINATION', `it holds a row whose key is not one of this sink's: ${error.message}`)
+    }
+  }
+}

@@ -1,0 +1,35 @@
+import type { Logger } from 'pino'
+import type { Subject } from 'rxjs'
+import type { OutboxHost } from './host.ts'
+import type { Ledger } from './ledger.ts'
+import type { DestinationPlan } from './plan.ts'
+
+/** Since the sink started. */
+export interface DestinationCounters {
+  /** Changes that the destination has acknowledged. */
+  written: number
+  batches: number
+  /** Attempts that ended in an outage. */
+  failures: number
+  /** Changes that the destination refused, and that became dead letters. */
+  rejected: number
+  expired: number
+  /** Changes sent at most once, with no answer. */
+  abandoned: number
+  fills: number
+  /** Times that the backlog passed its quota and was merged by key. */
+  merges: number
+}
+
+/** What the parts that serve one destination share. */
+export interface ForwardingContext {
+  readonly host: OutboxHost
+  readonly plan: DestinationPlan
+  readonly ledger: Ledger
+  readonly log: Logger
+  readonly counters: DestinationCounters
+  /** The host's last durable commit. */
+  durable(): number
+  /** Says that something which others may be waiting for has changed: commits, progress or state. */
+  readonly changed$: Subject<void>
+}

@@ -1,0 +1,135 @@
+// Each destination has a folder in the outbox's, with its spools and ledger.json (state/json-file.ts). Version 1 of
+// that file holds a `Progress`. The version also stands for how a window's changes are ordered, routed and cut into
+// batches, since `Progress` counts them.
+
+import { randomBytes } from 'node:crypto'
+import { readdir, rm } from 'node:fs/promises'
+import { join } from 'node:path'
+import { readJsonFile, writeJsonFile } from '../state/json-file.ts'
+import { makeFolder, syncFolder } from '../support/files.ts'
+import type { BatchLimits, Terms } from './plan.ts'
+import type { Routes } from './routing.ts'
+import { removeSpool, type SpoolFile } from './spool.ts'
+import { Turns } from './waiting.ts'
+
+const VERSION = 1
+const FILE = 'ledger.json'
+
+/** The last commit that some changes cover. The time tells it from a commit that took its sequence later. */
+export interface CommitStamp {
+  readonly sequence: number
+  readonly timeMs: number
+}
+
+/** All that it takes to make the same batches again. */
+export interface WindowRecord extends CommitStamp {
+  readonly number: number
+  /** It holds the commits after this one or, if undefined, the next frame of the first spool. */
+  readonly after?: number | undefined
+  readonly terms: Terms
+  readonly limits: BatchLimits
+  readonly routes: Routes
+}
+
+export interface SpoolRecord extends SpoolFile, CommitStamp {
+  /** `merged` is a backlog past its quota, and `window` the open window of that backlog. */
+  readonly kind: 'fill' | 'merged' | 'window'
+  readonly terms: Terms
+  framesDone: number
+}
+
+export interface LaneProgress {
+  /** The mark that the destination is known to have. */
+  mark?: string | undefined
+  /** The next batch's sequence in the conversation. */
+  batch: number
+  /** How many of the window's changes, of any lane, are behind it. */
+  done: number
+  /** The most changes in the next batch, while a rejected row is being closed in on. */
+  most?: number | undefined
+  /** The window's changes that expired up to this time have been dealt with. */
+  expiredUntilMs: number
+  /** How far the dealing with those up to a later time has got. */
+  sweep?: { readonly untilMs: number; done: number } | undefined
+}
+
+export interface Progress {
+  readonly target: string
+  /** The address, prefix and conversation that the lanes' progress belongs to. */
+  address: string
+  prefix: string
+  conversation: string
+  /** Whether anything may have been sent in this conversation. */
+  hasSent: boolean
+  isPaused: boolean
+  /** A fill that is due. `level` also deletes the rows that only the destination has. */
+  fill?: 'add' | 'level' | undefined
+  /** Whether the fill is a rebuild's, which waits until the sink has caught up and accepts marks of other states. */
+  isRebuild: boolean
+  /** The last commit that the destination has all of. */
+  delivered: number
+  /** The last commit that a window may have covered. */
+  reached: number
+  /** The last commit that has gone into a window or a spool. */
+  cursor: number
+  /** Oldest first, each for the commits after a sequence. */
+  periods: { readonly after: number; readonly terms: Terms }[]
+  routes: Routes
+  windows: number
+  window?: WindowRecord | undefined
+  /** What comes before the commits after `cursor`. */
+  spools: SpoolRecord[]
+  lanes: LaneProgress[]
+}
+
+export function newConversation(): string {
+  return randomBytes(4).toString('hex')
+}
+
+/** A destination's progress. Change it only in steps that leave it whole, since any wait may end in a save. */
+export class Ledger {
+  readonly dir: string
+  readonly progress: Progress
+  /** As it is on disk. */
+  saved: Readonly<Progress>
+  readonly #turns = new Turns()
+  #nextSave: Promise<void> | undefined
+
+  private constructor(dir: string, progress: Progress) {
+    this.dir = dir
+    this.progress = progress
+    this.saved = structuredClone(progress)
+  }
+
+  /** Takes `fresh` unless the folder has progress for the same target. Removes the spools that a crash left over. */
+  static async open(dir: string, fresh: Progress): Promise<Ledger> {
+    const stored = await readJsonFile<Progress>(join(dir, FILE), VERSION)
+    const progress = stored?.target === fresh.target ? stored : { ...fresh, isPaused: stored?.isPaused ?? false }
+    await makeFolder(dir)
+    if (progress !== stored) await writeJsonFile(join(dir, FILE), VERSION, progress)
+    for (const name of await readdir(dir)) {
+      if (name !== FILE && !progress.spools.some(({ id }) => id === name)) await removeSpool(dir, name)
+    }
+    return new Ledger(dir, progress)
+  }
+
+  static async remove(dir: string): Promise<void> {
+    await rm(join(dir, FILE), { force: true })
+    await syncFolder(dir)
+    await rm(dir, { recursive: true, force: true })
+  }
+
+  /** Resolves once the progress as it is now, or later, is durable. Calls that come during a write share the next. */
+  save(): Promise<void> {
+    this.#nextSave ??= this.#turns.take(async () => {
+      this.#nextSave = undefined
+      if (JSON.stringify(this.progress) === JSON.stringify(this.saved)) return
+      const copy = structuredClone(this.progress)
+      await writeJsonFile(join(this.dir, FILE), VERSION, copy)
+      const spent = this.saved.spools.filter(({ id }) => !copy.spools.some((spool) => spool.id === id))
+      this.saved = copy
+      for (const { id } of spent) await removeSpool(this.dir, id)
+    })
+    return this.#nextSave
+  }
+}

@@ -1,0 +1,22 @@
+import { hasCode, messageOf, UpsinkError } from '../support/errors.ts'
+import { RetryLater } from './destination.ts'
+import { abortable } from './waiting.ts'
+
+/** Calls a connector. What it throws comes out as an UpsinkError or a RetryLater, so that any other error is ours. */
+export async function remotely<T>(call: () => Promise<T>, signal: AbortSignal): Promise<T> {
+  signal.throwIfAborted()
+  try {
+    return await abortable(Promise.resolve(call()), signal)
+  } catch (error) {
+    signal.throwIfAborted()
+    if (error instanceof RetryLater) throw error
+    if (!(error instanceof UpsinkError)) throw new RetryLater(describe(error), 0)
+    if (hasCode(error, 'REJECTED') || error.code === 'CONFLICT' || error.code === 'STATE_LOST') throw error
+    throw new UpsinkError('DESTINATION', error.message, { cause: error })
+  }
+}
+
+/** A host with several addresses fails with one error for each, and no message of its own. */
+function describe(error: unknown): string {
+  return error instanceof AggregateError && !error.message ? error.errors.map(messageOf).join('; ') : messageOf(error)
+}

@@ -1,0 +1,125 @@
+import { readdir } from 'node:fs/promises'
+import { join } from 'node:path'
+import { firstValueFrom, type Observable, ReplaySubject, type Subscription } from 'rxjs'
+import { UpsinkError } from '../support/errors.ts'
+import { makeFolder } from '../support/files.ts'
+import { type DestinationStatus, Forwarder } from './forwarder.ts'
+import type { OutboxHost } from './host.ts'
+import { Ledger } from './ledger.ts'
+import type { DestinationPlan } from './plan.ts'
+import { openLedger } from './progress.ts'
+import type { Difference } from './verify.ts'
+
+export type { DestinationStatus, Difference }
+
+/**
+ * Stores and forwards a shard's commits to its destinations, each at its own pace.
+ *
+ * A destination takes one window at a time: the commits that have piled up, merged by key, or a frame of a spool. A
+ * window is entered in the destination's ledger before any of it is sent, so that after a crash it can be made again,
+ * change for change. Its lanes then send their parts in batches, and the next window opens once all are through. So a
+ * key is never in flight twice, whatever happens to the lanes between two windows.
+ *
+ * On each connection the destination's mark says how far the open window has got. Any other mark than the expected one
+ * means that the two sides have parted: if the destination has lost something it is filled again, and if the state has,
+ * the sink stops.
+ */
+export class Outbox {
+  readonly #host: OutboxHost
+  readonly #forwarders = new Map<string, Forwarder>()
+  readonly #failures$ = new ReplaySubject<UpsinkError>(1)
+  #subscription: Subscription | undefined
+  #durable: number
+  #released = -1
+
+  private constructor(host: OutboxHost, durable: number) {
+    this.#host = host
+    this.#durable = durable
+  }
+
+  /** Call it before the sink's first commit of a run. A destination that is not among the plans is forgotten. */
+  static async open(host: OutboxHost, plans: readonly DestinationPlan[]): Promise<Outbox> {
+    const outbox = new Outbox(host, await firstValueFrom(host.durable$))
+    await outbox.#start(plans)
+    return outbox
+  }
+
+  async #start(plans: readonly DestinationPlan[]): Promise<void> {
+    const host = this.#host
+    await makeFolder(host.dir)
+    for (const name of await readdir(host.dir)) {
+      if (!plans.some((plan) => plan.name === name)) await Ledger.remove(join(host.dir, name))
+    }
+    const owner = {
+      durable: () => this.#durable,
+      onProgress: () => this.#release(),
+      onSinkFailure: (error: UpsinkError) => this.#failures$.next(error),
+    }
+    for (const plan of plans) {
+      const ledger = await openLedger(join(host.dir, plan.name), host, plan, this.#durable)
+      this.#forwarders.set(plan.name, new Forwarder(host, plan, ledger, owner))
+    }
+    for (const forwarder of this.#forwarders.values()) forwarder.start()
+    this.#subscription = host.durable$.subscribe((sequence) => {
+      this.#durable = sequence
+      for (const forwarder of this.#forwarders.values()) forwarder.notify()
+      this.#release()
+    })
+  }
+
+  /** Errors for which the whole sink must stop. One that concerns a single destination shows in its status. */
+  get stopped$(): Observable<UpsinkError> {
+    return this.#failures$.asObservable()
+  }
+
+  /** By destination. */
+  status(): Record<string, DestinationStatus> {
+    return Object.fromEntries([...this.#forwarders].map(([name, forwarder]) => [name, forwarder.status()]))
+  }
+
+  /** Resolves once every destination has all up to this commit, and any fill. Rejects if one has stopped. */
+  async delivered(sequence: number): Promise<void> {
+    await Promise.all([...this.#forwarders.values()].map((forwarder) => forwarder.delivered(sequence)))
+  }
+
+  /** Resolves once nothing more is sent. It lasts over a restart. */
+  async pause(name: string): Promise<void> {
+    await this.#forwarder(name).pause()
+  }
+
+  /** Ends a pause, or starts a destination that has stopped. */
+  async resume(name: string): Promise<void> {
+    await this.#forwarder(name).resume()
+  }
+
+  /** Resolves once the request is durable; `delivered` then waits until the destination is level. */
+  async resync(name: string): Promise<void> {
+    await this.#forwarder(name).resync()
+  }
+
+  /** The rows that differ, in no order. Changes that are on their way to a running destination do not count. */
+  async *verify(name: string): AsyncIterable<Difference> {
+    yield* this.#forwarder(name).verify()
+  }
+
+  async close(): Promise<void> {
+    this.#subscription?.unsubscribe()
+    await Promise.all([...this.#forwarders.values()].map((forwarder) => forwarder.close()))
+    this.#release()
+    this.#failures$.complete()
+  }
+
+  #forwarder(name: string): Forwarder {
+    const forwarder = this.#forwarders.get(name)
+    if (forwarder) return forwarder
+    const names = [...this.#forwarders.keys()].join(', ') || 'none'
+    throw new UpsinkError('CONFIG', `The sink ${this.#host.sink} has no destination ${name}; it has ${names}.`)
+  }
+
+  #release(): void {
+    const floor = Math.min(this.#durable, ...[...this.#forwarders.values()].map(({ floor }) => floor))
+    if (floor <= this.#released) return
+    this.#released = floor
+    this.#host.release(floor)
+  }
+}
