@@ -4,10 +4,10 @@ import { KeyEncoder } from '../changelog/key.ts'
 import { writeNetChange } from '../changelog/net-changes.ts'
 import { canonicalJson, parseValue } from '../changelog/values.ts'
 import { hasCode, UpsinkError } from '../support/errors.ts'
-import type { Destination, HeldRow } from './destination.ts'
+import type { Destination } from './destination.ts'
 import type { FrozenTable } from './host.ts'
 import { concat, mergeByKey } from './merge-by-key.ts'
-import { remotely } from './outage.ts'
+import { remotePages } from './outage.ts'
 import type { Scratch, SpoolFile } from './spool.ts'
 
 /** A key at which the destination is not as the table is. The buffers are valid until the next step. */
@@ -67,23 +67,14 @@ export class Comparison {
 
   async listDestination(prefix: string): Promise<void> {
     const { signal } = this.#scratch
+    const pages = this.#destination.rows?.(this.#table, prefix, signal)
+    if (!pages) throw new UpsinkError('DESTINATION', 'it cannot list its rows')
     const writer = await this.#scratch.create()
-    const pages = (this.#destination.rows?.(this.#table, prefix, signal) as AsyncIterable<readonly HeldRow[]>)[
-      Symbol.asyncIterator
-    ]()
-    try {
-      for (
-        let page = await remotely(() => pages.next(), signal);
-        !page.done;
-        page = await remotely(() => pages.next(), signal)
-      ) {
-        for (const { key, row } of page.value) {
-          writeNetChange(writer.out, this.#identify(row) ?? this.#encode(key), row, undefined)
-          if (writer.isFull) await writer.endFrame()
-        }
+    for await (const page of remotePages(pages, signal)) {
+      for (const { key, row } of page) {
+        writeNetChange(writer.out, this.#identify(row) ?? this.#encode(key), row, undefined)
+        if (writer.isFull) await writer.endFrame()
       }
-    } finally {
-      pages.return?.().catch(() => {})
     }
     this.#spools.push(await writer.finish())
   }

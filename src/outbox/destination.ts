@@ -16,6 +16,8 @@ export interface Writer {
   readonly endpoint: string | undefined
   /** Whether the connection must fence earlier writers and store marks. */
   readonly isExactlyOnce: boolean
+  /** The sink's table, if its key is known yet, for checks that need not wait for a batch. */
+  readonly table?: TableShape | undefined
   readonly log: Logger
 }
 

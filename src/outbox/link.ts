@@ -19,7 +19,7 @@ export function connect(
   role: Role,
   signal: AbortSignal,
 ): Promise<Connection> {
-  const writer = { sink: host.sink, shard: host.shard, epoch: host.epoch, log, ...role }
+  const writer = { sink: host.sink, shard: host.shard, epoch: host.epoch, table: host.table(), log, ...role }
   return remotely(async () => {
     // A connector may tie its connection to this signal, which must not cut a write short later.
     const attempt = new AbortController()

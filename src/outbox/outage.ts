@@ -1,4 +1,4 @@
-import { hasCode, messageOf, UpsinkError } from '../support/errors.ts'
+import { messageOf, UpsinkError } from '../support/errors.ts'
 import { RetryLater } from './destination.ts'
 import { abortable } from './waiting.ts'
 
@@ -11,8 +11,22 @@ export async function remotely<T>(call: () => Promise<T>, signal: AbortSignal): 
     signal.throwIfAborted()
     if (error instanceof RetryLater) throw error
     if (!(error instanceof UpsinkError)) throw new RetryLater(describe(error), 0)
-    if (hasCode(error, 'REJECTED') || error.code === 'CONFLICT' || error.code === 'STATE_LOST') throw error
+    if (['REJECTED', 'CONFLICT', 'STATE_LOST'].includes(error.code)) throw error
     throw new UpsinkError('DESTINATION', error.message, { cause: error })
+  }
+}
+
+/** As `remotely`, for each step of a connector's listing. */
+export async function* remotePages<T>(pages: AsyncIterable<T>, signal: AbortSignal): AsyncIterable<T> {
+  const iterator = pages[Symbol.asyncIterator]()
+  try {
+    for (;;) {
+      const step = await remotely(() => iterator.next(), signal)
+      if (step.done) return
+      yield step.value
+    }
+  } finally {
+    iterator.return?.().catch(() => {})
   }
 }
 
