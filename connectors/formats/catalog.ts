@@ -12,16 +12,26 @@ interface Entry {
   load(): Promise<Factory>
 }
 
+const OWN_ENVELOPE = ['types'] as const
+const KEYED = ['types', 'key-column'] as const
+const DEBEZIUM = [...KEYED, 'placeholder'] as const
+
 const catalog = new Map<string, Entry>([
-  ['changelog-json', { takes: ['types'], load: async () => (await import('./changelog-json.ts')).changelogJson }],
-  [
-    'debezium-json',
-    {
-      takes: ['types', 'placeholder', 'key-column'],
-      load: async () => (await import('./debezium/json.ts')).debeziumJson,
-    },
-  ],
+  ['changelog-json', { takes: OWN_ENVELOPE, load: async () => (await import('./changelog-json.ts')).changelogJson }],
+  ['debezium-json', { takes: DEBEZIUM, load: async () => (await import('./debezium/json.ts')).debeziumJson }],
+  ['debezium-flat-json', { takes: DEBEZIUM, load: async () => (await import('./debezium/flat.ts')).debeziumFlatJson }],
+  ['canal-json', { takes: OWN_ENVELOPE, load: async () => (await import('./canal-json.ts')).canalJson }],
+  ['maxwell-json', { takes: OWN_ENVELOPE, load: async () => (await import('./maxwell-json.ts')).maxwellJson }],
+  ['ogg-json', { takes: OWN_ENVELOPE, load: async () => (await import('./ogg-json.ts')).oggJson }],
+  ['upsert-json', { takes: KEYED, load: async () => (await import('./upsert.ts')).upsertJson }],
+  ['debezium-avro', avro(DEBEZIUM, 'debeziumAvro')],
+  ['debezium-flat-avro', avro(DEBEZIUM, 'debeziumFlatAvro')],
+  ['upsert-avro', avro(KEYED, 'upsertAvro')],
 ])
+
+function avro(takes: readonly FormatOption[], factory: keyof typeof import('./avro/formats.ts')): Entry {
+  return { takes: [...takes, 'registry'], load: async () => (await import('./avro/formats.ts'))[factory] }
+}
 
 export function formatNames(): string[] {
   return [...catalog.keys()]

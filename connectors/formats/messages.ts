@@ -2,6 +2,7 @@ import type { JsonReader } from '../../src/changelog/json-reader.ts'
 import { MINUS } from '../../src/changelog/json-scanner.ts'
 import { ABSENT, type Message } from '../../src/changelog/message.ts'
 import { badData } from '../../src/support/errors.ts'
+import type { FormatContext } from './options.ts'
 
 /** Producers that cannot send an absent value send an empty one, or JSON's null. */
 export function isTombstone({ bytes, valueStart, valueEnd }: Message): boolean {
@@ -30,4 +31,9 @@ export function readOptionalNumber(json: JsonReader): number | undefined {
 /** As `unknownWord`, for a message whose value is a valid JSON object. */
 export function unknownField({ bytes, valueStart, valueEnd }: Message, field: string, expected: string): Error {
   return unknownWord(field, JSON.stringify(JSON.parse(bytes.toString('utf8', valueStart, valueEnd))[field]), expected)
+}
+
+/** A drop is often half of a swap for a rebuilt table, whose rows no message brings, so emptying the sink would lose them. */
+export function warnOfDrop(table: string, { log }: FormatContext): void {
+  log.warn({ table }, 'The source dropped a table. Any rows that came from it are kept')
 }

@@ -1,10 +1,8 @@
-import { badData, hasCode } from '../support/errors.ts'
-import { LIMITS } from '../support/limits.ts'
+import { hasCode } from '../support/errors.ts'
 import {
   CLOSE_ARRAY,
   CLOSE_OBJECT,
   COLON,
-  fieldHash,
   JsonScanner,
   LETTER_N,
   MINUS,
@@ -12,7 +10,8 @@ import {
   OPEN_OBJECT,
   QUOTE,
 } from './json-scanner.ts'
-import { FIELD_WIDTH, NAME_END, NAME_HASH, NAME_START, Name, Row, VALUE_END, VALUE_HASH, VALUE_START } from './row.ts'
+import { Name, type Row } from './row.ts'
+import { RowTape } from './row-tape.ts'
 
 /** The words that a caller knows, such as an envelope's field names. */
 export class Vocabulary<const Word extends string> {
@@ -55,16 +54,8 @@ export class Vocabulary<const Word extends string> {
 /** What `nextField` gives for a name that is not in the vocabulary. */
 export const OTHER_FIELD = ' other'
 
-const WIDEST_ROW = LIMITS.columns * FIELD_WIDTH
-const TAPE_LENGTH = 4 * WIDEST_ROW
-
-// All readers append to one tape. A full one lives on for as long as its rows do.
-let tape = new Int32Array(TAPE_LENGTH)
-let tapeUsed = 0
-
-// For each bucket of name hashes, the number of the last row that used it: a cheap test for a repeated name.
-const lastRowByName = new Int32Array(4096)
-let rowNumber = 0
+/** All readers share one, since none reads a row inside another. */
+const tape = new RowTape()
 
 /**
  * Walks one JSON text from start to end without building objects. After `nextField` or `nextItem`
@@ -159,47 +150,21 @@ export class JsonReader extends JsonScanner {
   /** Takes an object. The row refers to the reader's bytes, which must not change while it is in use. */
   readRow(): Row {
     if (this.peek() !== OPEN_OBJECT) throw this.unexpected('an object')
-    if (tapeUsed + WIDEST_ROW > TAPE_LENGTH) {
-      tape = new Int32Array(TAPE_LENGTH)
-      tapeUsed = 0
-    }
-    const facts = tape
-    const first = tapeUsed
     const start = this.at++
-    rowNumber = (rowNumber + 1) | 0
-    let next = first
-    let hash = 0
-    for (; this.hasNextMember(CLOSE_OBJECT, next === first); next += FIELD_WIDTH) {
-      if (next - first === WIDEST_ROW) throw badData(`a row has more columns than the limit of ${LIMITS.columns}`)
+    tape.begin()
+    for (let isFirst = true; this.hasNextMember(CLOSE_OBJECT, isFirst); isFirst = false) {
       if (this.peek() !== QUOTE) throw this.unexpected('a field name')
-      facts[next + NAME_START] = this.at
+      const nameStart = this.at
       const nameHash = this.scanString()
-      facts[next + NAME_END] = this.at
-      facts[next + NAME_HASH] = nameHash
-      if (lastRowByName[nameHash & 4095] === rowNumber) this.#refuseRepeatedName(first, next)
-      lastRowByName[nameHash & 4095] = rowNumber
+      const nameEnd = this.at
       this.expect(COLON, '":"')
       this.peek()
-      facts[next + VALUE_START] = this.at
+      const valueStart = this.at
       const valueHash = this.skipValue(1)
-      facts[next + VALUE_END] = this.at
-      facts[next + VALUE_HASH] = valueHash
-      hash = (hash + fieldHash(nameHash, valueHash)) | 0
+      tape.add(this.bytes, nameStart, nameEnd, nameHash, valueStart, this.at, valueHash)
     }
     if (this.lineBreakAt > start) return rowOnOneLine(this.bytes.toString('utf8', start, this.at))
-    tapeUsed = next
-    return new Row(this.bytes, this.view, start, this.at, hash, facts, first, (next - first) / FIELD_WIDTH)
-  }
-
-  /** Readers disagree on which of two such columns counts, so no choice would be safe. */
-  #refuseRepeatedName(first: number, latest: number): void {
-    for (let other = first; other < latest; other += FIELD_WIDTH) {
-      if (tape[other + NAME_HASH] !== tape[latest + NAME_HASH]) continue
-      const [name, otherName] = [latest, other].map((field) =>
-        JSON.parse(this.bytes.toString('utf8', tape[field + NAME_START], tape[field + NAME_END])),
-      )
-      if (name === otherName) throw badData(`a row has the column ${JSON.stringify(name)} twice`)
-    }
+    return tape.finish(this.bytes, this.view, start, this.at)
   }
 }
 
@@ -213,7 +178,7 @@ export function parseRow(bytes: Buffer, start = 0, end = bytes.length): Row {
 }
 
 /** A raw line break can only be white space, since a string would have to escape it. */
-function rowOnOneLine(json: string): Row {
+export function rowOnOneLine(json: string): Row {
   return new JsonReader().reset(Buffer.from(json.replace(/[\r\n][ \t]*/g, ''))).readRow()
 }
 

@@ -42,7 +42,7 @@ export class JsonScanner {
   #start = 0
   #isKnownUtf8 = false
   /** Where the last line break between two tokens was. */
-  protected lineBreakAt = -1
+  lineBreakAt = -1
 
   reset(bytes: Buffer, start = 0, end = bytes.length): this {
     if (bytes !== this.bytes) {

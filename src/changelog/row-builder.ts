@@ -1,15 +1,26 @@
 import { ByteWriter } from '../support/bytes.ts'
-import { JsonReader } from './json-reader.ts'
+import { JsonReader, rowOnOneLine } from './json-reader.ts'
 import { CLOSE_OBJECT, COLON, COMMA, OPEN_OBJECT } from './json-scanner.ts'
-import type { Row } from './row.ts'
+import type { Name, Row } from './row.ts'
+import { RowTape } from './row-tape.ts'
 
 const BLOCK_BYTES = 64 * 1024
+const NONE = -1
 
-/** Makes new rows out of other rows' fields and JSON text. Many rows share a buffer, so each costs little. */
+/**
+ * Makes new rows out of other rows' fields and JSON text. Many rows share a buffer, so each costs little, and only
+ * values that the caller writes are scanned: what comes from another row brings its hashes along.
+ */
 export class RowBuilder {
   readonly #reader = new JsonReader()
+  readonly #tape = new RowTape()
   #block = new ByteWriter(256)
   #start = 0
+  #hasLineBreak = false
+  // The field that waits for its value.
+  #nameStart = NONE
+  #nameEnd = 0
+  #nameHash = 0
 
   /** Where the current field's value goes, for a caller who writes JSON bytes itself. */
   get out(): ByteWriter {
@@ -20,24 +31,32 @@ export class RowBuilder {
   begin(): this {
     if (this.#block.length > BLOCK_BYTES * 0.9) this.#block = new ByteWriter(BLOCK_BYTES)
     this.#start = this.#block.length
+    this.#nameStart = NONE
+    this.#hasLineBreak = false
+    this.#tape.begin()
     this.#block.byte(OPEN_OBJECT)
     return this
   }
 
   /** Starts a field; its value must follow. */
   name(name: string): this {
-    this.#separate()
+    const start = this.#separate()
     this.#block.text(JSON.stringify(name))
-    this.#block.byte(COLON)
-    return this
+    return this.#endName(start, this.#scanFrom(start))
+  }
+
+  /** As `name`, for one that is used often. */
+  named(name: Name): this {
+    const start = this.#separate()
+    this.#block.range(name.json, 0, name.jsonLength)
+    return this.#endName(start, name.hash)
   }
 
   /** Starts a field with the name of another row's; its value must follow. */
   nameFrom(row: Row, field: number): this {
-    this.#separate()
+    const start = this.#separate()
     this.#block.range(row.view, row.nameStart(field), row.nameEnd(field))
-    this.#block.byte(COLON)
-    return this
+    return this.#endName(start, row.nameHash(field))
   }
 
   json(value: string): this {
@@ -47,27 +66,71 @@ export class RowBuilder {
 
   valueFrom(row: Row, field: number): this {
     this.#block.range(row.view, row.valueStart(field), row.valueEnd(field))
+    this.#endField(row.valueHash(field))
     return this
   }
 
   fieldFrom(row: Row, field: number): this {
-    this.#separate()
-    this.#block.range(row.view, row.nameStart(field), row.valueEnd(field))
+    const at = this.#separate()
+    const start = row.nameStart(field)
+    const block = this.#block
+    block.range(row.view, start, row.valueEnd(field))
+    const nameEnd = at + row.nameEnd(field) - start
+    const valueStart = at + row.valueStart(field) - start
+    this.#tape.add(block.bytes, at, nameEnd, row.nameHash(field), valueStart, block.length, row.valueHash(field))
     return this
   }
 
   finish(): Row {
-    this.#block.byte(CLOSE_OBJECT)
-    return this.#reader.reset(this.#block.bytes, this.#start, this.#block.length).readRow()
+    if (this.#nameStart !== NONE) this.#endWrittenField()
+    const block = this.#block
+    block.byte(CLOSE_OBJECT)
+    if (this.#hasLineBreak) return rowOnOneLine(block.bytes.toString('utf8', this.#start, block.length))
+    return this.#tape.finish(block.bytes, block.view, this.#start, block.length)
   }
 
   /** A row that outlives the bytes it is read from. */
   copy(view: DataView, start: number, end: number): Row {
-    this.begin().out.range(view, start + 1, end - 1)
-    return this.finish()
+    const block = this.begin().#block
+    block.range(view, start + 1, end)
+    return this.#reader.reset(block.bytes, this.#start, block.length).readRow()
   }
 
-  #separate(): void {
+  /** Ends the field before, and gives the start of the next. */
+  #separate(): number {
+    if (this.#nameStart !== NONE) this.#endWrittenField()
     if (this.#block.length > this.#start + 1) this.#block.byte(COMMA)
+    return this.#block.length
+  }
+
+  #endName(start: number, hash: number): this {
+    this.#nameStart = start
+    this.#nameEnd = this.#block.length
+    this.#nameHash = hash
+    this.#block.byte(COLON)
+    return this
+  }
+
+  #endWrittenField(): void {
+    this.#endField(this.#scanFrom(this.#nameEnd + 1))
+  }
+
+  #endField(valueHash: number): void {
+    const { bytes, length } = this.#block
+    let start = this.#nameEnd + 1
+    let end = length
+    while (bytes[start] <= 0x20) start++
+    while (bytes[end - 1] <= 0x20) end--
+    this.#tape.add(bytes, this.#nameStart, this.#nameEnd, this.#nameHash, start, end, valueHash)
+    this.#nameStart = NONE
+  }
+
+  /** Checks that all from here on is one JSON value, and gives its hash. */
+  #scanFrom(start: number): number {
+    const reader = this.#reader.reset(this.#block.bytes, start, this.#block.length)
+    const hash = reader.skipValue(1)
+    reader.finish()
+    this.#hasLineBreak ||= reader.lineBreakAt >= 0
+    return hash
   }
 }

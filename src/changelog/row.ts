@@ -14,21 +14,30 @@ export const FIELD_WIDTH = 6
 export class Name {
   readonly text: string
   readonly hash: number
-  readonly #view: DataView
+  /** As a JSON string. */
+  readonly json: DataView
+  readonly jsonLength: number
+  readonly #plain: DataView
 
   constructor(text: string) {
     this.text = text
-    this.#view = viewOf(Buffer.from(text))
-    this.hash = hashBytes(this.#view, 0, this.#view.byteLength)
+    this.json = viewOf(Buffer.from(JSON.stringify(text)))
+    this.jsonLength = this.json.byteLength
+    this.#plain = viewOf(unescapeJson(this.json, 1, this.jsonLength - 1).copy())
+    this.hash = hashBytes(this.#plain, 0, this.#plain.byteLength)
   }
 
   /** Whether the JSON string between `start` and `end`, quotes included, spells this name. */
   isSpelledBy(view: DataView, start: number, end: number): boolean {
-    const own = this.#view
-    const length = own.byteLength
-    if (end - start - 2 === length && equalBytes(own, 0, view, start + 1, length)) return true
+    const length = this.jsonLength
+    return (
+      (end - start === length && equalBytes(this.json, 0, view, start, length)) || this.#isEscaped(view, start, end)
+    )
+  }
+
+  #isEscaped(view: DataView, start: number, end: number): boolean {
     const plain = unescapeJson(view, start + 1, end - 1)
-    return plain.length === length && equalBytes(own, 0, plain.view, 0, length)
+    return plain.length === this.#plain.byteLength && equalBytes(this.#plain, 0, plain.view, 0, plain.length)
   }
 }
 

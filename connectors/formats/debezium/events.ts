@@ -7,7 +7,6 @@ import { MessageKeys } from '../keys.ts'
 import type { RowReader } from '../rows.ts'
 import { Tables } from '../tables.ts'
 import type { RowDecoder } from '../types/row-decoder.ts'
-import type { Placeholders } from './placeholders.ts'
 import { SourceBlock } from './source-block.ts'
 
 /** Create, read in a snapshot, update, delete, truncate, and a logical message. */
@@ -19,14 +18,12 @@ export class DebeziumEvents {
   /** For the caller to fill before each event. */
   readonly source = new SourceBlock()
   readonly keys: MessageKeys
-  readonly #placeholders: Placeholders
   readonly #cdcTables = new Tables('cdc')
   readonly #retractTables = new Tables('retract')
   readonly #keyTables = new Tables('cdc')
 
-  constructor(keyReader: RowReader, placeholders: Placeholders) {
+  constructor(keyReader: RowReader) {
     this.keys = new MessageKeys(keyReader)
-    this.#placeholders = placeholders
   }
 
   /** An envelope with no `source` is Flink's: it retracts whole rows, and sends an update as a delete and a create. */
@@ -41,7 +38,7 @@ export class DebeziumEvents {
     if (op === 'm') return
     if (!after && op !== 'd' && op !== 't') throw badData(`"op" is "${op}", but "after" holds no row`)
     if (this.source.isPresent) {
-      changes.push(this.change(op, before, after, decoder, message))
+      changes.push(this.change(op, before, after, decoder, decoder.types, message))
       return
     }
     const table = this.#retractTables.unnamed(undefined, decoder.types)
@@ -64,9 +61,10 @@ export class DebeziumEvents {
     before: Row | undefined,
     after: Row | undefined,
     decoder: RowDecoder,
+    types: ColumnTypes,
     message: Message,
   ): Change {
-    const table = this.#table(this.keys.read(message, after ?? before), decoder.types)
+    const table = this.#table(this.keys.read(message, after ?? before), types)
     let change: Change
     if (op === 't') change = new Change('truncate', undefined, table, message)
     else if (op === 'd') {
@@ -78,8 +76,8 @@ export class DebeziumEvents {
       change = new Change(op === 'u' ? 'update' : '+I', decoder.decode(after as Row), table, message)
       if (op === 'u' && before) change.before = decoder.decode(before)
       // A snapshot reads every value, so there the placeholder's text is just text.
-      if (op !== 'r') change.unavailable = this.#placeholders.columnsIn(after as Row)
-      if (change.unavailable) change.otherKey = this.keys.fromHeader(message, '__debezium.oldkey')
+      if (op !== 'r') change.unavailable = decoder.unavailableIn(change.row as Row)
+      if (op === 'c') change.otherKey = this.keys.fromHeader(message, '__debezium.oldkey')
     }
     this.source.stamp(change)
     return change

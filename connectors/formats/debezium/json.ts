@@ -28,7 +28,7 @@ class DebeziumJson implements Format {
     const declared = declaredTypes(options, 'connect')
     const placeholders = new Placeholders(options.placeholder)
     const keys = new JsonRows({ declared, isKey: true, plainColumn: options['key-column'] })
-    this.#events = new DebeziumEvents(keys, placeholders)
+    this.#events = new DebeziumEvents(keys)
     this.#wrapper = new SchemaWrapper((schema) => {
       const image = fieldsOf(schema).find(({ field }) => field === 'after' || field === 'before')
       return new RowDecoder(withDeclared(columnsOf(image), declared), placeholders)

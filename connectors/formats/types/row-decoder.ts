@@ -9,6 +9,8 @@ import type { Convert } from './value-type.ts'
 /** Says whether a field holds a stand-in for its value, which must not be decoded. */
 export interface StandIns {
   isAt(row: Row, field: number): boolean
+  /** Also knows those that these columns' types cannot tell from values, and so do decode. */
+  forColumns(columns: ValueTypes): StandIns
 }
 
 const json = new JsonReader()
@@ -32,11 +34,22 @@ export class RowDecoder {
     }
     this.types = types.size > 0 ? types : NO_TYPES
     this.#names = new Vocabulary(converted)
-    this.#standIns = standIns
+    this.#standIns = standIns?.forColumns(columns)
   }
 
   decode(row: Row): Row {
     return this.#converts.length === 0 ? row : this.#rewrite(row)
+  }
+
+  /** The columns of a decoded row that hold a stand-in, if any do. */
+  unavailableIn(row: Row): string[] | undefined {
+    let columns: string[] | undefined
+    for (let field = 0; field < row.fieldCount; field++) {
+      if (!this.#standIns?.isAt(row, field)) continue
+      columns ??= []
+      columns.push(row.name(field))
+    }
+    return columns
   }
 
   #rewrite(row: Row): Row {

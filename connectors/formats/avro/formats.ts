@@ -1,0 +1,40 @@
+import type { Format } from '../../../src/changelog/format.ts'
+import { FlatDebezium } from '../debezium/flat.ts'
+import { Placeholders } from '../debezium/placeholders.ts'
+import type { FormatContext, FormatOptions, RegistryOptions } from '../options.ts'
+import type { RowReader, RowReading } from '../rows.ts'
+import { declaredTypes } from '../types/declared-types.ts'
+import { Upserts } from '../upsert.ts'
+import { AvroEnvelopes } from './envelope.ts'
+import { Registry } from './registry.ts'
+import { AvroRows } from './rows.ts'
+import { SchemaCache } from './schema-cache.ts'
+
+type Make = (schemas: SchemaCache, keys: RowReader, values: RowReading, context: FormatContext) => Format
+
+function avroFormat(producer: 'debezium' | 'other', make: Make) {
+  return (options: FormatOptions, context: FormatContext): Format => {
+    const schemas = new SchemaCache(new Registry(options.registry as RegistryOptions, context))
+    // A decimal that Avro's schema does not know of can only be text or a number.
+    const declared = declaredTypes(options, 'other')
+    const keys = new AvroRows(schemas, { declared, isKey: true, plainColumn: options['key-column'] })
+    const standIns = producer === 'debezium' ? new Placeholders(options.placeholder) : undefined
+    const format = make(schemas, keys, { declared, standIns }, context)
+    return {
+      prepare: (messages, signal) => schemas.prepare(messages, signal),
+      decode: (message, changes) => format.decode(message, changes),
+    }
+  }
+}
+
+export const debeziumAvro = avroFormat('debezium', (schemas, keys, values) => new AvroEnvelopes(schemas, keys, values))
+
+export const debeziumFlatAvro = avroFormat(
+  'debezium',
+  (schemas, keys, values, context) => new FlatDebezium(keys, new AvroRows(schemas, values), 'avro', context),
+)
+
+export const upsertAvro = avroFormat(
+  'other',
+  (schemas, keys, values) => new Upserts(keys, new AvroRows(schemas, values), 'avro'),
+)

@@ -1,0 +1,143 @@
+import { Change } from '../../src/changelog/change.ts'
+import type { Format } from '../../src/changelog/format.ts'
+import { JsonReader, Vocabulary } from '../../src/changelog/json-reader.ts'
+import { OPEN_ARRAY, QUOTE } from '../../src/changelog/json-scanner.ts'
+import type { Message } from '../../src/changelog/message.ts'
+import type { Row } from '../../src/changelog/row.ts'
+import { badData } from '../../src/support/errors.ts'
+import { isTombstone, readOptionalNumber, unknownField, warnOfDrop } from './messages.ts'
+import type { FormatContext, FormatOptions } from './options.ts'
+import { Repeated, repeatedNames, repeatedText } from './repeated.ts'
+import { overlay } from './rows.ts'
+import { Tables } from './tables.ts'
+import { declaredTypes } from './types/declared-types.ts'
+import { RowDecoder } from './types/row-decoder.ts'
+import { plainType, UNTYPED, type ValueType } from './types/value-type.ts'
+
+const FIELDS = new Vocabulary([
+  'data',
+  'old',
+  'type',
+  'database',
+  'table',
+  'pkNames',
+  'es',
+  'isDdl',
+  'mysqlType',
+  'sqlType',
+])
+/** INIT is a row of a first full load. The words after ERASE, a dropped table, touch no row. */
+const TYPES = new Vocabulary([
+  'INSERT',
+  'INIT',
+  'UPDATE',
+  'DELETE',
+  'TRUNCATE',
+  'ERASE',
+  ...(['CREATE', 'ALTER', 'RENAME', 'CINDEX', 'DINDEX', 'DDL', 'QUERY'] as const),
+  ...(['GTID', 'XACOMMIT', 'XAROLLBACK', 'MHEARTBEAT', 'TIDB_WATERMARK'] as const),
+])
+const NO_ROWS: readonly (Row | undefined)[] = []
+
+export function canalJson(options: FormatOptions, context: FormatContext): Format {
+  return new CanalJson(options, context)
+}
+
+/** Canal's flat messages: many rows each, every value a string, and in `old` only the columns that changed. */
+class CanalJson implements Format {
+  readonly #context: FormatContext
+  readonly #json = new JsonReader()
+  readonly #tables = new Tables('cdc')
+  readonly #databases = repeatedText()
+  readonly #tableNames = repeatedText()
+  readonly #keys = repeatedNames()
+  readonly #ignored = new Repeated(() => undefined)
+  readonly #decoders: Repeated<RowDecoder>
+  readonly #untyped: RowDecoder
+
+  constructor(options: FormatOptions, context: FormatContext) {
+    const declared = declaredTypes(options, 'other')
+    this.#context = context
+    this.#untyped = new RowDecoder(declared)
+    this.#decoders = new Repeated((text) => {
+      const columns = Object.entries(JSON.parse(text) ?? {}).map(([name, type]) => [name, typeOf(type)] as const)
+      return new RowDecoder(new Map([...columns, ...declared]))
+    })
+  }
+
+  decode(message: Message, changes: Change[]): void {
+    if (isTombstone(message)) return
+    const json = this.#json.reset(message.bytes, message.valueStart, message.valueEnd)
+    let [data, old] = [NO_ROWS, NO_ROWS]
+    let type: ReturnType<typeof TYPES.find>
+    let database: string | undefined
+    let name: string | undefined
+    let key: readonly string[] | undefined
+    let timeMs: number | undefined
+    let isDdl = false
+    let decoder = this.#untyped
+    json.enterObject()
+    for (let field = json.nextField(FIELDS); field; field = json.nextField(FIELDS)) {
+      if (field === 'data') data = readRows(json)
+      else if (field === 'old') old = readRows(json)
+      else if (field === 'type' && json.peek() === QUOTE) type = json.readWord(TYPES)
+      else if (field === 'database') database = this.#databases.read(json)
+      else if (field === 'table') name = this.#tableNames.read(json)
+      else if (field === 'pkNames') key = this.#keys.read(json)
+      else if (field === 'es') timeMs = readOptionalNumber(json)
+      else if (field === 'mysqlType') decoder = this.#decoders.read(json)
+      else if (field === 'sqlType') this.#ignored.read(json)
+      else {
+        isDdl ||= field === 'isDdl' && json.peek() === 0x74
+        json.skipValue()
+      }
+    }
+    json.finish()
+
+    const table = this.#tables.get(database, undefined, name, key, decoder.types)
+    const add = (op: Change['op'], row: Row | undefined): Change => {
+      const change = new Change(op, row && decoder.decode(row), table, message)
+      change.sourceTimeMs = timeMs || undefined
+      // Flink names no table, and writes an update as a delete and an insert.
+      change.mayPrecedeAdd = op === '-D' && name === undefined
+      changes.push(change)
+      return change
+    }
+    if (type === 'TRUNCATE') add('truncate', undefined)
+    else if (type === 'ERASE') warnOfDrop(table.name, this.#context)
+    else if (type === 'INSERT' || type === 'INIT' || type === 'UPDATE' || type === 'DELETE') {
+      // Older versions of Alibaba's DTS put deleted rows in `old`.
+      const rows = type === 'DELETE' && data.length === 0 ? old : data
+      if (rows === NO_ROWS || rows.includes(undefined))
+        throw badData(`"type" is ${type}, but "data" is no list of rows`)
+      if (type === 'UPDATE' && old.length > 0 && old.length !== rows.length) {
+        throw badData(`"data" has ${rows.length} rows, but "old" has ${old.length}`)
+      }
+      for (let i = 0; i < rows.length; i++) {
+        const change = add(type === 'UPDATE' ? 'update' : type === 'DELETE' ? '-D' : '+I', rows[i])
+        const changed = type === 'UPDATE' && i < old.length ? old[i] : undefined
+        if (changed) change.before = decoder.decode(overlay(rows[i] as Row, changed))
+      }
+    } else if (!type && !isDdl) throw unknownField(message, 'type', 'INSERT, UPDATE, DELETE or a kind of DDL')
+  }
+}
+
+function readRows(json: JsonReader): readonly (Row | undefined)[] {
+  if (json.peek() !== OPEN_ARRAY) {
+    json.skipValue()
+    return NO_ROWS
+  }
+  const rows: (Row | undefined)[] = []
+  for (json.enterArray(); json.nextItem(); ) rows.push(json.readRowOrNull())
+  return rows
+}
+
+/** Only where the string already is the type's spelling, which rules out integers, and dates such as 0000-00-00. */
+function typeOf(mysqlType: unknown): ValueType {
+  const text = typeof mysqlType === 'string' ? mysqlType.toLowerCase() : ''
+  const decimal = /^(?:decimal|numeric)(?:\((\d+)(?:, ?(\d+))?\))?/.exec(text)
+  if (decimal?.[1]) return { type: { kind: 'decimal', precision: Number(decimal[1]), scale: Number(decimal[2] ?? 0) } }
+  if (decimal) return plainType('decimal')
+  if (text === 'json') return plainType('json')
+  return /^(?:(?:var)?char|(?:tiny|medium|long)?text)\b/.test(text) ? plainType('string') : UNTYPED
+}

@@ -1,0 +1,137 @@
+import type { Change } from '../../../src/changelog/change.ts'
+import type { ColumnTypes } from '../../../src/changelog/columns.ts'
+import type { Format } from '../../../src/changelog/format.ts'
+import { JsonReader, Vocabulary } from '../../../src/changelog/json-reader.ts'
+import { ABSENT, type Message } from '../../../src/changelog/message.ts'
+import type { Row } from '../../../src/changelog/row.ts'
+import { RowBuilder } from '../../../src/changelog/row-builder.ts'
+import { badData } from '../../../src/support/errors.ts'
+import { envelopeFormat, notBareRow, PLAIN_KEY_ADVICE } from '../bare-rows.ts'
+import { isTombstone, unknownWord } from '../messages.ts'
+import type { FormatContext, FormatOptions } from '../options.ts'
+import { JsonRows, type RowReader } from '../rows.ts'
+import { declaredTypes } from '../types/declared-types.ts'
+import { DebeziumEvents, type DebeziumOp, isNotice, OPS } from './events.ts'
+import { Placeholders } from './placeholders.ts'
+import { SOURCE_FIELDS, type SourceField } from './source-block.ts'
+
+const OTHER_SOURCE_FIELDS =
+  'version connector name snapshot sequence txId xmin server_id gtid thread query ts_us ts_ns'.split(' ')
+const TRANSACTION_FIELDS = ['id', 'total_order', 'data_collection_order']
+
+/** What `add.fields` can put in a row, with the field of `source` that each repeats. A bare `ts_ms` is the envelope's. */
+const ADDED: (readonly [column: string, meaning?: SourceField | 'deleted' | 'op'])[] = [
+  ['__deleted', 'deleted'],
+  ['__op', 'op'],
+  ...SOURCE_FIELDS.map((field) => [`__${field}`, field === 'ts_ms' ? undefined : field] as const),
+  ...SOURCE_FIELDS.map((field) => [`__source_${field}`, field] as const),
+  ...OTHER_SOURCE_FIELDS.flatMap((field) => [[`__${field}`] as const, [`__source_${field}`] as const]),
+  ...TRANSACTION_FIELDS.flatMap((field) => [[`__${field}`] as const, [`__transaction_${field}`] as const]),
+].filter(([column]) => column !== '__id') as typeof ADDED
+const ADDED_COLUMNS = new Vocabulary(ADDED.map(([column]) => column))
+const OP_WORDS = new Vocabulary(OPS)
+
+export function debeziumFlatJson(options: FormatOptions, context: FormatContext): Format {
+  const declared = declaredTypes(options, 'connect')
+  const keys = new JsonRows({ declared, isKey: true, plainColumn: options['key-column'] })
+  const values = new JsonRows({ declared, standIns: new Placeholders(options.placeholder) })
+  return new FlatDebezium(keys, values, 'json', context)
+}
+
+/** Debezium after its ExtractNewRecordState transform: the new row alone, and `__deleted` or a tombstone to delete. */
+export class FlatDebezium implements Format {
+  readonly #events: DebeziumEvents
+  readonly #values: RowReader
+  readonly #family: string
+  readonly #context: FormatContext
+  readonly #json = new JsonReader()
+  readonly #builder = new RowBuilder()
+  readonly #ownTypes = new WeakMap<ColumnTypes, ColumnTypes>()
+  /** A row that does not say may be the create of a key change, and is replaced just the same if it is an update. */
+  #op: DebeziumOp = 'c'
+  #hasWarned = false
+
+  constructor(keys: RowReader, values: RowReader, family: 'json' | 'avro', context: FormatContext) {
+    this.#events = new DebeziumEvents(keys)
+    this.#values = values
+    this.#family = family
+    this.#context = context
+  }
+
+  decode(message: Message, changes: Change[]): void {
+    const value = isTombstone(message)
+      ? undefined
+      : this.#values.read(message.bytes, message.valueStart, message.valueEnd)
+    if (!value) {
+      this.#decodeTombstone(message, changes)
+      return
+    }
+    const row = this.#takeAddedFields(value)
+    const otherFormat = envelopeFormat(row)
+    if (otherFormat) throw notBareRow(otherFormat, this.#family)
+    if (this.#op === 'm' || (row.fieldCount === 1 && isNotice(row.names()))) return
+    const { decoder } = this.#values
+    // With no columns left, a delete goes by its key.
+    const [before, after] = this.#op === 'd' ? [row.fieldCount > 0 ? row : undefined, undefined] : [undefined, row]
+    changes.push(this.#events.change(this.#op, before, after, decoder, this.#withoutAdded(decoder.types), message))
+  }
+
+  #decodeTombstone(message: Message, changes: Change[]): void {
+    const tombstone = this.#events.tombstone(message)
+    if (tombstone) changes.push(tombstone)
+    else if (message.keyStart !== ABSENT) throw badData(`a tombstone's key names no columns. ${PLAIN_KEY_ADVICE}`)
+    else if (!this.#hasWarned) {
+      this.#hasWarned = true
+      this.#context.log.warn(
+        'A tombstone has no key, and deletes nothing. Unless rows have __deleted, dump the keys too',
+      )
+    }
+  }
+
+  /** Gives the table's own columns, and notes what the others say. */
+  #takeAddedFields(value: Row): Row {
+    const { source } = this.#events
+    source.clear()
+    this.#op = 'c'
+    let isDeleted = false
+    let addedCount = 0
+    for (let field = 0; field < value.fieldCount; field++) {
+      const added = ADDED_COLUMNS.indexOfField(value, field)
+      if (added < 0) continue
+      addedCount++
+      const meaning = ADDED[added][1]
+      if (!meaning || value.isNull(field)) continue
+      const json = this.#json.reset(value.bytes, value.valueStart(field), value.valueEnd(field))
+      if (meaning === 'deleted') isDeleted = readFlag(json)
+      else if (meaning !== 'op') source.readField(meaning, json)
+      else {
+        const op = json.readWord(OP_WORDS)
+        if (!op) throw unknownWord('__op', value.valueJson(field), 'c, r, u, d, t or m')
+        this.#op = op
+      }
+    }
+    if (isDeleted && this.#op !== 't') this.#op = 'd'
+    if (addedCount === 0) return value
+    const builder = this.#builder.begin()
+    for (let field = 0; field < value.fieldCount; field++) {
+      if (ADDED_COLUMNS.indexOfField(value, field) < 0) builder.fieldFrom(value, field)
+    }
+    return builder.finish()
+  }
+
+  #withoutAdded(types: ColumnTypes): ColumnTypes {
+    let own = this.#ownTypes.get(types)
+    if (!own) {
+      own = new Map([...types].filter(([name]) => !ADDED.some(([column]) => column === name)))
+      this.#ownTypes.set(types, own)
+    }
+    return own
+  }
+}
+
+function readFlag(json: JsonReader): boolean {
+  const text = json.readJson()
+  if (text === '"false"' || text === 'false') return false
+  if (text === '"true"' || text === 'true') return true
+  throw unknownWord('__deleted', text, 'true or false')
+}
