@@ -9,9 +9,6 @@ import type { SinkSettings } from '../pipeline/table.ts'
 import { DEFAULT_BUDGET_BYTES, MOST_BUDGET_BYTES } from '../state/memory-budget.ts'
 import { messageOf, UpsinkError } from '../support/errors.ts'
 
-/** No sink of a service can have this name, so a replay never mixes its files into one's state. */
-export const REPLAY_FOLDER = '_replay'
-
 export interface ReplayFlags {
   readonly format: string
   readonly key?: string[]
@@ -31,7 +28,7 @@ export interface ReplaySettings {
   readonly memoryBytes: number
 }
 
-export const DEFAULT_SINK: SinkSettings = {
+const DEFAULT_SINK: SinkSettings = {
   key: undefined,
   match: undefined,
   columns: {},

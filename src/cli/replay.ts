@@ -6,15 +6,13 @@ import { createFormat } from '../../connectors/formats/index.ts'
 import { Pipeline } from '../pipeline/pipeline.ts'
 import { Table } from '../pipeline/table.ts'
 import { jsonLines, TableReader } from '../pipeline/table-reader.ts'
-import { MemoryBudget } from '../state/memory-budget.ts'
-import { StateFolder } from '../state/state-folder.ts'
-import { systemClock } from '../support/clock.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { createLog } from '../support/log.ts'
 import { ChangePrinter } from './change-printer.ts'
 import { onStopSignal, print } from './output.ts'
 import { showProgress } from './progress.ts'
-import { REPLAY_FOLDER, type ReplayFlags, type ReplaySettings, replaySettings } from './replay-settings.ts'
+import { type ReplayFlags, replaySettings } from './replay-settings.ts'
+import { withReplayShard } from './replay-state.ts'
 
 interface Options extends ReplayFlags {
   readonly emit: 'table' | 'changes' | 'none'
@@ -35,12 +33,14 @@ export async function replay(paths: string[], options: Options): Promise<void> {
   const dir = options.state ?? (await mkdtemp(join(tmpdir(), 'upsink-')))
   try {
     if (options.rebuild) await source.checkRebuild({ acceptCutSource: false }, stopping.signal)
-    await withReplayTable(dir, settings, Boolean(options.rebuild), async (table) => {
-      await materialize(table, new Pipeline(table, source, format), options, stopping.signal)
-      if (options.emit !== 'table') return
-      for await (const page of stopping.signal.aborted ? [] : new TableReader(table).pages()) {
-        await print(jsonLines(page))
-        if (stopping.signal.aborted) break
+    await withReplayShard(dir, settings.memoryBytes, Boolean(options.rebuild), async (shardOptions) => {
+      const table = await Table.open(shardOptions, settings.sink, log)
+      try {
+        table.shard.release(Number.POSITIVE_INFINITY)
+        await materialize(table, new Pipeline(table, source, format), options, stopping.signal)
+        if (options.emit === 'table') await printTable(table, stopping.signal)
+      } finally {
+        await table.shard.close()
       }
     })
     // With --state nothing is lost by stopping. Without it the work is, and part of a table must not pass for all.
@@ -51,26 +51,10 @@ export async function replay(paths: string[], options: Options): Promise<void> {
   }
 }
 
-export async function withReplayTable(
-  dir: string,
-  { sink, memoryBytes }: Omit<ReplaySettings, 'format'>,
-  rebuild: boolean,
-  work: (table: Table) => Promise<void>,
-): Promise<void> {
-  const folder = await StateFolder.open(dir)
-  try {
-    if (rebuild) await folder.resetShard(REPLAY_FOLDER, 0)
-    const shard = {
-      sink: 'replay',
-      dir: folder.shardDir(REPLAY_FOLDER, 0),
-      budget: new MemoryBudget(memoryBytes, 1),
-      clock: systemClock,
-    }
-    const table = await Table.open(shard, sink, log)
-    table.shard.release(Number.POSITIVE_INFINITY)
-    await work(table).finally(() => table.shard.close())
-  } finally {
-    await folder.close()
+async function printTable(table: Table, signal: AbortSignal): Promise<void> {
+  for await (const page of new TableReader(table).pages()) {
+    if (signal.aborted) return
+    await print(jsonLines(page))
   }
 }
 

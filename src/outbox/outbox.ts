@@ -77,9 +77,10 @@ export class Outbox {
     return Object.fromEntries([...this.#forwarders].map(([name, forwarder]) => [name, forwarder.status()]))
   }
 
-  /** Resolves once every destination has all up to this commit, and any fill. Rejects if one has stopped. */
-  async delivered(sequence: number): Promise<void> {
-    await Promise.all([...this.#forwarders.values()].map((forwarder) => forwarder.delivered(sequence)))
+  /** Resolves once every destination, or `only` one, has all up to this commit, and any fill. Rejects if one has stopped. */
+  async delivered(sequence: number, only?: string): Promise<void> {
+    const forwarders = only === undefined ? [...this.#forwarders.values()] : [this.#forwarder(only)]
+    await Promise.all(forwarders.map((forwarder) => forwarder.delivered(sequence)))
   }
 
   /** Resolves once nothing more is sent. It lasts over a restart. */

@@ -77,11 +77,14 @@ export class Pipeline {
     return this.#source.lag(this.#committed)
   }
 
-  /** Ends with a finite source, or on `stop`, and rejects on a failure. What was applied is committed first. */
-  async run(): Promise<void> {
+  /**
+   * Ends with a finite source, or on `stop`, and rejects on a failure. What was applied is committed first.
+   * `onOpen` runs once the source has accepted the state, before any message.
+   */
+  async run(onOpen?: () => Promise<unknown>): Promise<void> {
     const failures = this.#table.shard.failure$.subscribe((error) => this.stop(error))
     try {
-      await this.#flow()
+      await this.#flow(onOpen)
     } catch (error) {
       this.stop(error)
     }
@@ -94,9 +97,10 @@ export class Pipeline {
     if (failure && failure !== STOPPED) throw failure
   }
 
-  async #flow(): Promise<void> {
+  async #flow(onOpen?: () => Promise<unknown>): Promise<void> {
     const { stateId, isRebuilt } = this.#table.shard.identity
     await this.#source.open({ stateId, isRebuilt, positions: this.#committed }, this.#signal)
+    await onOpen?.()
     await this.#getPast(() => this.#applier.finishPending())
     await this.#commit()
     this.#upkeep.start((error) => this.stop(error))
@@ -160,14 +164,14 @@ export class Pipeline {
 
   /**
    * Resolves once the table durably covers all that the source holds now. A retraction that waits for the other half of
-   * its update is waited out, unless the pipeline `isEnding`.
+   * its update is waited out, unless the pipeline `isEnding`. A bad message makes it reject, unless it `outlastsBadMessages`.
    */
-  async caughtUp({ isEnding = false } = {}): Promise<void> {
+  async caughtUp({ isEnding = false, outlastsBadMessages = false } = {}): Promise<void> {
     const stoppedAt$ = this.badMessage$.pipe(
       filter(Boolean),
       mergeMap((error) => throwError(() => error)),
     )
-    const progress$ = stoppedAt$.pipe(mergeWith(this.#progress$))
+    const progress$ = outlastsBadMessages ? this.#progress$ : stoppedAt$.pipe(mergeWith(this.#progress$))
     await firstValueFrom(progress$)
     const covers = await this.#source.markEnd().catch((error: unknown) => Promise.reject(this.#signal.reason ?? error))
     await firstValueFrom(progress$.pipe(filter(covers)))

@@ -56,6 +56,6 @@ export class CommitLog {
   }
 
   close(): Promise<void> {
-    return this.#writing.run(() => this.#journal.close())
+    return this.#writing.run(() => this.#journal.close()).finally(() => this.commits$.complete())
   }
 }

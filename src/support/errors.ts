@@ -36,7 +36,7 @@ export function badData(cause: string): UpsinkError {
   return new UpsinkError('BAD_DATA', cause)
 }
 
-export function hasCode(error: unknown, code: ErrorCode): error is UpsinkError {
+export function hasCode<Code extends ErrorCode>(error: unknown, code: Code): error is UpsinkError & { code: Code } {
   return error instanceof UpsinkError && error.code === code
 }
 

@@ -1,0 +1,24 @@
+import { MemoryBudget } from '../state/memory-budget.ts'
+import type { ShardOptions } from '../state/shard.ts'
+import { StateFolder } from '../state/state-folder.ts'
+import { systemClock } from '../support/clock.ts'
+
+/** No sink of a service can have this name, so a replay never mixes its files into one's state. */
+export const REPLAY_FOLDER = '_replay'
+
+/** Locks a state folder for work on its replay's shard. */
+export async function withReplayShard(
+  dir: string,
+  memoryBytes: number,
+  rebuild: boolean,
+  work: (options: ShardOptions) => Promise<void>,
+): Promise<void> {
+  const folder = await StateFolder.open(dir)
+  try {
+    if (rebuild) await folder.resetShard(REPLAY_FOLDER, 0)
+    const budget = new MemoryBudget(memoryBytes, 1)
+    await work({ sink: 'replay', dir: folder.shardDir(REPLAY_FOLDER, 0), budget, clock: systemClock })
+  } finally {
+    await folder.close()
+  }
+}

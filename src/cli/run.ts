@@ -1,0 +1,62 @@
+import { once } from 'node:events'
+import { setTimeout } from 'node:timers/promises'
+import { combineLatest, filter, firstValueFrom } from 'rxjs'
+import { Service } from '../service/service.ts'
+import type { SinkRunner } from '../service/sink-runner.ts'
+import { messageOf, UpsinkError } from '../support/errors.ts'
+import { onStopSignal } from './output.ts'
+import { loadServiceConfig } from './service-config.ts'
+
+/** How long a sink that has stopped may go on delivering what it had committed, before the process ends. */
+const LAST_DELIVERY_MS = 5000
+
+interface Options {
+  readonly config: string
+  readonly exitWhenCaughtUp?: boolean
+  readonly rebuild?: string[]
+  readonly acceptCutSource?: boolean
+  readonly skip?: string[]
+}
+
+export async function run({ config: path, exitWhenCaughtUp, ...options }: Options): Promise<void> {
+  const stopping = new AbortController()
+  const { signal } = stopping
+  const signalled = once(signal, 'abort').then(() => [])
+  onStopSignal(() => stopping.abort())
+  const config = await loadServiceConfig(path)
+  const service = await Service.start(config, { ...options, signal }).catch((error: unknown) => {
+    if (!signal.aborted) throw error
+  })
+  if (!service) return
+  const work = exitWhenCaughtUp ? drainAll(service) : untilAllStopped(service)
+  const failures = await Promise.race([work, signalled]).finally(() => service.close())
+  if (failures.length > 0) throw new UpsinkError('STOPPED', failures.join('\n'))
+}
+
+/** Gives a line for each sink that did not get there. */
+async function drainAll(service: Service): Promise<string[]> {
+  const outcomes = service.sinks.map(async (sink) => {
+    try {
+      await sink.runner.drain()
+      return []
+    } catch (error) {
+      await deliverLast(service.runners.filter(({ table }) => table.name === sink.name))
+      return [`${sink.name}: ${messageOf(error)}`]
+    }
+  })
+  return (await Promise.all(outcomes)).flat()
+}
+
+/** A service with nothing left to run ends, so that whatever supervises it takes notice. */
+async function untilAllStopped(service: Service): Promise<string[]> {
+  const errors$ = combineLatest(service.runners.map(({ error$ }) => error$))
+  await firstValueFrom(errors$.pipe(filter((errors) => errors.every(Boolean))), { defaultValue: [] })
+  const failures = service.status().map(({ name, error }) => `${name}: ${error?.message}`)
+  await deliverLast(service.runners)
+  return failures
+}
+
+async function deliverLast(runners: readonly SinkRunner[]): Promise<void> {
+  const delivering = runners.filter((runner) => runner.hasOutbox).map((runner) => runner.delivered())
+  await Promise.race([Promise.allSettled(delivering), setTimeout(LAST_DELIVERY_MS)])
+}

@@ -1,0 +1,33 @@
+import { type Config, checkConfig, describeProblem } from './config/schema.ts'
+import { Service, type StartOptions } from './service/service.ts'
+import { UpsinkError } from './support/errors.ts'
+
+export {
+  type CustomChange,
+  type CustomMessage,
+  type FormatDefinition,
+  registerFormat,
+} from '../connectors/formats/index.ts'
+export type { DeliveredChange, Delivery } from '../connectors/function/destination.ts'
+export type { ColumnType, TableShape } from './changelog/columns.ts'
+export { keyJson } from './changelog/key.ts'
+export type { NetChange } from './changelog/net-changes.ts'
+export { ExactNumber, type RowObject, stringifyValue, type Value } from './changelog/values.ts'
+export type { RowChange, RowOperator } from './normalize/user-stages.ts'
+export type { Batch, Connection, Destination, HeldRow, Writer } from './outbox/destination.ts'
+export type { DestinationStatus, Difference } from './outbox/outbox.ts'
+export type { DeadLetter } from './pipeline/dead-letters.ts'
+export type { Key, KeyValue } from './service/key-values.ts'
+export type { ScanOptions, Sink, SinkStatus, TableChange } from './service/sink.ts'
+export { type ErrorCode, UpsinkError } from './support/errors.ts'
+export type { Config, Service, StartOptions }
+
+/** Starts the sinks of a config, which has the keys of upsink.yaml. It resolves once their state is open. */
+export async function start<Given extends Config>(
+  config: Given,
+  options: StartOptions = {},
+): Promise<Service<Given['sinks']>> {
+  const result = checkConfig(config)
+  if ('problems' in result) throw new UpsinkError('CONFIG', result.problems.map(describeProblem).join('\n'))
+  return Service.start(result.config, options)
+}

@@ -1,0 +1,183 @@
+import type { Logger } from 'pino'
+import type { RowObject } from '../changelog/values.ts'
+import type { ParsedConfig } from '../config/schema.ts'
+import { sinkSettings } from '../config/sink-settings.ts'
+import type { RowSchema } from '../normalize/user-stages.ts'
+import { Table } from '../pipeline/table.ts'
+import { type HttpServer, listen } from '../server/server.ts'
+import { MemoryBudget } from '../state/memory-budget.ts'
+import { StateFolder } from '../state/state-folder.ts'
+import { systemClock } from '../support/clock.ts'
+import { hasCode, UpsinkError } from '../support/errors.ts'
+import { createLog } from '../support/log.ts'
+import { Sink, type SinkStatus } from './sink.ts'
+import { SinkRunner } from './sink-runner.ts'
+import { connectorsFor } from './wiring.ts'
+
+export interface StartOptions {
+  /** Sinks whose state is dropped, whose source is read again, and whose destinations are then brought level. */
+  readonly rebuild?: readonly string[]
+  /** Lets a rebuild go ahead although retention has removed the start of the source. */
+  readonly acceptCutSource?: boolean
+  /** Positions whose message, if it is bad, becomes a dead letter. */
+  readonly skip?: readonly string[]
+  /** In place of JSON lines on standard error. */
+  readonly logger?: Logger
+  /** Gives up the start, which waits for Kafka only to check a rebuild. */
+  readonly signal?: AbortSignal
+}
+
+export interface ServiceOptions extends StartOptions {
+  /** Opens the state but reads no source. */
+  readonly isOffline?: boolean
+  readonly connectors?: typeof connectorsFor
+}
+
+/** The rows of a sink with a schema have that schema's output type. */
+type RowOf<SinkConfig> = SinkConfig extends { schema: RowSchema<infer Output> } ? Output : RowObject
+
+/** The sinks of one config, running in this process. */
+export class Service<Sinks = Record<string, unknown>> {
+  readonly #config: ParsedConfig
+  readonly #options: ServiceOptions
+  readonly #folder: StateFolder
+  readonly #budget: MemoryBudget
+  readonly #log: Logger
+  readonly #sinks = new Map<string, Sink>()
+  readonly #runners: SinkRunner[] = []
+  #server: HttpServer | undefined
+  #closing: Promise<void> | undefined
+
+  private constructor(config: ParsedConfig, options: ServiceOptions, folder: StateFolder) {
+    this.#config = config
+    this.#options = options
+    this.#folder = folder
+    this.#budget = new MemoryBudget(config.state.memory, Object.keys(config.sinks).length)
+    this.#log = options.logger ?? createLog(config.log.level)
+  }
+
+  /** @internal */
+  static async start<Sinks = Record<string, unknown>>(
+    config: ParsedConfig,
+    options: ServiceOptions,
+  ): Promise<Service<Sinks>> {
+    for (const name of options.rebuild ?? []) if (!Object.hasOwn(config.sinks, name)) throw noSuchSink(name, config)
+    if (options.acceptCutSource && !options.rebuild?.length)
+      throw new UpsinkError('CONFIG', '--accept-cut-source needs --rebuild.')
+    const service = new Service<Sinks>(config, options, await StateFolder.open(config.state.dir))
+    try {
+      await service.#start()
+      return service
+    } catch (error) {
+      await service.close().catch(() => undefined)
+      throw error
+    }
+  }
+
+  async #start(): Promise<void> {
+    const { rebuild = [], skip = [], isOffline } = this.#options
+    // All that can refuse a rebuild comes before any state is dropped.
+    for (const name of rebuild) await this.#checkRebuild(name)
+    if (this.#config.server) this.#server = await listen(this as Service, this.#config.server, this.#log)
+    for (const name of rebuild) await this.#folder.resetShard(name, 0)
+    const names = Object.keys(this.#config.sinks)
+    const results = await Promise.allSettled(names.map((name) => this.#open(name)))
+    for (const [i, result] of results.entries()) {
+      if (result.status === 'rejected') throw result.reason
+      this.#sinks.set(names[i], new Sink(names[i], result.value))
+    }
+    for (const runner of this.#runners) {
+      for (const position of skip) runner.pipeline.skip(position)
+      if (isOffline) runner.startOffline()
+      else runner.start()
+    }
+    this.#server?.open()
+  }
+
+  #connectors(name: string): ReturnType<typeof connectorsFor> {
+    return (this.#options.connectors ?? connectorsFor)(this.#config, name, this.#log.child({ sink: name }))
+  }
+
+  async #checkRebuild(name: string): Promise<void> {
+    const { acceptCutSource = false, signal } = this.#options
+    const { source } = await this.#connectors(name)
+    const checked = new AbortController()
+    try {
+      await source.checkRebuild(
+        { acceptCutSource },
+        signal ? AbortSignal.any([signal, checked.signal]) : checked.signal,
+      )
+    } finally {
+      checked.abort()
+      await source.close()
+    }
+  }
+
+  /** A wrong config stops the whole start. State that cannot be used stops only its sink. */
+  async #open(name: string): Promise<SinkRunner | UpsinkError> {
+    const log = this.#log.child({ sink: name })
+    const parts = await this.#connectors(name)
+    const shard = { sink: name, dir: this.#folder.shardDir(name, 0), budget: this.#budget, clock: systemClock }
+    try {
+      const runner = new SinkRunner(await Table.open(shard, sinkSettings(this.#config, name), log), parts)
+      this.#runners.push(runner)
+      return runner
+    } catch (error) {
+      if (!(error instanceof UpsinkError) || hasCode(error, 'CONFIG')) throw error
+      log.error({ code: error.code }, error.message)
+      return error
+    }
+  }
+
+  /** Where the HTTP server listens, if the config has one. */
+  get url(): string | undefined {
+    return this.#server?.url
+  }
+
+  get sinks(): Sink[] {
+    return [...this.#sinks.values()]
+  }
+
+  /** @internal The sinks whose state opened. */
+  get runners(): readonly SinkRunner[] {
+    return this.#runners
+  }
+
+  sink<Name extends keyof Sinks & string>(name: Name): Sink<RowOf<Sinks[Name]>>
+  sink<Row>(name: keyof Sinks & string): Sink<Row>
+  sink(name: string): Sink<unknown> {
+    const sink = this.#sinks.get(name)
+    if (!sink) throw noSuchSink(name, this.#config)
+    return sink
+  }
+
+  /** Whether every sink has caught up once, and none has stopped. */
+  get isReady(): boolean {
+    return this.#runners.length === this.#sinks.size && this.#runners.every((runner) => runner.isReady)
+  }
+
+  /** Resolves once every table has all that its topics hold now. */
+  async caughtUp(): Promise<void> {
+    await Promise.all(this.sinks.map((sink) => sink.caughtUp()))
+  }
+
+  status(): SinkStatus[] {
+    return this.sinks.map((sink) => sink.status())
+  }
+
+  /** Commits what was read, and lets go of the state. What destinations still lack goes out after the next start. */
+  close(): Promise<void> {
+    this.#closing ??= this.#close()
+    return this.#closing
+  }
+
+  async #close(): Promise<void> {
+    const results = await Promise.allSettled([this.#server?.close(), ...this.#runners.map((runner) => runner.close())])
+    await this.#folder.close()
+    for (const result of results) if (result.status === 'rejected') throw result.reason
+  }
+}
+
+function noSuchSink(name: string, config: ParsedConfig): UpsinkError {
+  return new UpsinkError('CONFIG', `There is no sink ${name}; the config has ${Object.keys(config.sinks).join(', ')}.`)
+}

@@ -1,0 +1,204 @@
+import { AsyncSubject, BehaviorSubject, firstValueFrom } from 'rxjs'
+import type { Format } from '../changelog/format.ts'
+import type { Counters } from '../materializer/counters.ts'
+import { type DestinationStatus, Outbox } from '../outbox/outbox.ts'
+import type { DestinationPlan } from '../outbox/plan.ts'
+import { Pipeline } from '../pipeline/pipeline.ts'
+import type { Source } from '../pipeline/source.ts'
+import type { Table } from '../pipeline/table.ts'
+import { TableReader } from '../pipeline/table-reader.ts'
+import type { Document } from '../state/documents.ts'
+import { stateError } from '../state/state-errors.ts'
+import { hasCode, UpsinkError } from '../support/errors.ts'
+import { type LetterBox, LetterSender } from './letter-sender.ts'
+import { outboxHost } from './outbox-host.ts'
+
+export interface SinkParts {
+  readonly source: Source
+  readonly format: Format
+  readonly plans: readonly DestinationPlan[]
+  readonly letterBox: LetterBox | undefined
+}
+
+export interface RunningStatus {
+  readonly status: 'catching-up' | 'running' | 'paused'
+  /** Messages in the source that the table lacks, once that is known. */
+  readonly lag: number | null
+  /** Why the source is not being read. */
+  readonly heldBy: readonly string[]
+  readonly key: readonly string[] | null
+  readonly match: string | readonly string[] | null
+  readonly strategy: string
+  readonly counters: Counters & { readonly heldMessages: number }
+  readonly destinations: Readonly<Record<string, DestinationStatus>>
+}
+
+/** One sink at work: its pipeline, its outbox, and what stops either. */
+export class SinkRunner {
+  readonly table: Table
+  readonly pipeline: Pipeline
+  /** What has stopped the sink. It is withdrawn only when a bad message is skipped. */
+  readonly error$ = new BehaviorSubject<UpsinkError | undefined>(undefined)
+  readonly #parts: SinkParts
+  readonly #reader: TableReader
+  readonly #paused: Document<boolean>
+  #endPause: (() => void) | undefined
+  #running: Promise<void> = Promise.resolve()
+  /** Emits once the table first covers its source, and fails if the sink does before. */
+  readonly #caughtUp$ = new AsyncSubject<void>()
+  #hasCaughtUp = false
+  #openingOutbox: Promise<Outbox> | undefined
+  #outbox: Outbox | undefined
+  #letters: LetterSender | undefined
+  /** Set once the table itself cannot be trusted. */
+  #readRefusal: UpsinkError | undefined
+
+  constructor(table: Table, parts: SinkParts) {
+    this.table = table
+    this.#parts = parts
+    this.#reader = new TableReader(table)
+    this.pipeline = new Pipeline(table, parts.source, parts.format)
+    this.#paused = table.shard.documents.open('paused', false)
+    this.#applyPause()
+    if (parts.plans.length > 0) table.recordNetChanges()
+    table.shard.failure$.subscribe((error) => this.#fail(error))
+    this.pipeline.badMessage$.subscribe((error) => {
+      if (error) table.log.error({ code: error.code }, error.message)
+      this.error$.next(error)
+    })
+  }
+
+  start(): void {
+    const { letterBox } = this.#parts
+    const fail = (error: unknown): void => this.#fail(error)
+    // State that has read nothing may be a second instance's. It must not fence the first before the source has had its say.
+    const hasRead = Object.keys(this.table.positions.value).length > 0
+    this.#running = this.pipeline.run(() => this.outbox()).catch(fail)
+    this.pipeline.caughtUp({ outlastsBadMessages: true }).then(
+      () => this.#noteCaughtUp(),
+      (error: unknown) => this.#caughtUp$.error(error),
+    )
+    if (hasRead) this.outbox().catch(fail)
+    this.#letters = letterBox && new LetterSender(this.table, letterBox)
+  }
+
+  #noteCaughtUp(): void {
+    if (this.#hasCaughtUp) return
+    this.#hasCaughtUp = true
+    this.#caughtUp$.next()
+    this.#caughtUp$.complete()
+    this.table.log.info({ rows: this.table.counters.value.rows }, 'caught up')
+  }
+
+  /** For a command that needs the state but not the source. */
+  startOffline(): void {
+    this.#caughtUp$.error(
+      new UpsinkError('STOPPED', `The rebuild of ${this.table.name} is unfinished: use upsink run.`),
+    )
+  }
+
+  outbox(): Promise<Outbox> {
+    this.#openingOutbox ??= Outbox.open(
+      outboxHost(this.table, this.pipeline, () => firstValueFrom(this.#caughtUp$)),
+      this.#parts.plans,
+    ).then((outbox) => {
+      this.#outbox = outbox
+      outbox.stopped$.subscribe((error) => this.#fail(error))
+      return outbox
+    })
+    return this.#openingOutbox
+  }
+
+  #fail(cause: unknown): void {
+    const error = stateError(cause, this.table.name, this.table.options.dir)
+    if (this.#readRefusal || error === this.error$.value) return
+    this.table.log.error({ code: error.code }, error.message)
+    this.pipeline.stop(error)
+    // Without its source the table is merely stale, and what is committed can still go out.
+    if (!hasCode(error, 'SOURCE')) {
+      this.#readRefusal = error
+      this.#closeOutbox().catch(() => undefined)
+    }
+    this.error$.next(error)
+  }
+
+  get reader(): TableReader {
+    if (this.#readRefusal) throw this.#readRefusal
+    return this.#reader
+  }
+
+  get isReady(): boolean {
+    return this.#hasCaughtUp && !this.error$.value
+  }
+
+  /** Resolves once every destination, and the dead letters' topic, or else the named destination, has all that is committed now. */
+  async delivered(destination?: string): Promise<void> {
+    if (this.#readRefusal) throw this.#readRefusal
+    const { sequence, durable } = this.table.shard.seal()
+    await durable
+    const outbox = await this.outbox()
+    await Promise.all([outbox.delivered(sequence, destination), destination ?? this.#letters?.sentAll()]).catch(
+      (error: unknown) => {
+        throw this.#readRefusal ?? error
+      },
+    )
+  }
+
+  /** Reads what the source holds now and no more, and delivers it. */
+  async drain(): Promise<void> {
+    await this.pipeline.caughtUp({ isEnding: true })
+    this.#noteCaughtUp()
+    this.pipeline.stop()
+    await this.delivered()
+  }
+
+  async setPaused(isPaused: boolean): Promise<void> {
+    this.#paused.value = isPaused
+    this.#paused.changed()
+    this.#applyPause()
+    await this.pipeline.whileStill(() => this.table.shard.commit())
+  }
+
+  #applyPause(): void {
+    this.#endPause?.()
+    this.#endPause = this.#paused.value ? this.pipeline.intake.hold('paused by a user') : undefined
+  }
+
+  skip(position: string): void {
+    const stoppedAt = this.pipeline.badMessage$.value?.position
+    if (stoppedAt === position) this.pipeline.skip(position)
+    else
+      throw new UpsinkError(
+        'CONFIG',
+        `The sink ${this.table.name} is ${stoppedAt ? `stopped at ${stoppedAt}` : 'not stopped at a message'}.`,
+      )
+  }
+
+  status(): RunningStatus {
+    const { catalog, settings, counters, normalizer } = this.table
+    return {
+      status: this.#paused.value ? 'paused' : this.#hasCaughtUp ? 'running' : 'catching-up',
+      lag: this.pipeline.lag ?? null,
+      heldBy: this.pipeline.intake.holdReasons,
+      key: catalog.shape?.key ?? null,
+      match: catalog.rules?.match ?? settings.match ?? null,
+      strategy: settings.strategy.type,
+      counters: { ...counters.value, heldMessages: normalizer.held.count },
+      destinations: this.#outbox?.status() ?? {},
+    }
+  }
+
+  get hasOutbox(): boolean {
+    return this.#openingOutbox !== undefined
+  }
+
+  async #closeOutbox(): Promise<void> {
+    await (await this.#openingOutbox?.catch(() => undefined))?.close()
+  }
+
+  async close(): Promise<void> {
+    this.pipeline.stop()
+    await Promise.allSettled([this.#running, this.#closeOutbox(), this.#letters?.close()])
+    await this.table.shard.close()
+  }
+}
