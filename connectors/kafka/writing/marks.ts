@@ -1,0 +1,104 @@
+// A lane's mark, version 1, is a record in partition 0 of the marks topic, written in the transaction that it describes:
+//
+//   key    ["GROUP","TOPIC",SHARD,LANE]
+//   value  {"v":1,"topicId":"the output topic's id","partitions":its count,"mark":"the outbox's text"}
+
+import type { Message } from '../../../src/changelog/message.ts'
+import { type Cluster, ISOLATION } from '../client/cluster.ts'
+import { Refusal } from '../client/errors.ts'
+import { isOtherTopic, type Placement, type TopicLayout } from '../client/metadata.ts'
+import { onceLed } from '../client/retry.ts'
+import { scan } from '../reading/scan.ts'
+import { keyOf, payloadOf, readMessages } from '../records/record-reader.ts'
+import type { TopicPlan } from './topics.ts'
+
+const VERSION = 1
+const FIRST_WINDOW_OFFSETS = 256
+const HOUR_MS = 3_600_000
+
+export function marksTopicPlan(name: string, replicationFactor: number | undefined): TopicPlan {
+  // Only closed segments are compacted, so small ones keep the search for a mark short.
+  const segments = { 'segment.bytes': 64 * 2 ** 20, 'segment.ms': 4 * HOUR_MS, 'delete.retention.ms': HOUR_MS }
+  return { name, partitions: 1, replicationFactor, config: { 'cleanup.policy': 'compact', ...segments } }
+}
+
+export function encodeMark(mark: string, output: TopicLayout): Buffer {
+  return Buffer.from(JSON.stringify({ v: VERSION, topicId: output.id, partitions: output.partitions.length, mark }))
+}
+
+/** The lane's last committed mark, unless it describes an earlier topic of this name. Fence its writers first. */
+export async function readMark(
+  cluster: Cluster,
+  marks: Placement,
+  key: Buffer,
+  output: TopicLayout,
+): Promise<string | undefined> {
+  const value = await lastCommitted(cluster, marks, key)
+  if (!value) return undefined
+  const stored = parseMark(value)
+  if (!stored) {
+    const cause = `The mark ${key} in ${marks.topic} was not written by this version of upsink`
+    throw new Refusal(`${cause}. Use the version that wrote it, or another marks-topic.`)
+  }
+  if (isOtherTopic(output.id, stored.topicId)) return undefined
+  requireSamePartitions(output, stored.partitions)
+  return stored.mark
+}
+
+export function requireSamePartitions({ name, partitions }: TopicLayout, count: number): void {
+  if (partitions.length === count) return
+  const cause = `The topic ${name} had ${count} partitions and now has ${partitions.length}`
+  const advice = 'Delete it and create it with the new count; it is then filled again from the table.'
+  throw new Refusal(`${cause}, so a key's new records would part from its old ones. ${advice}`)
+}
+
+function parseMark(value: Buffer): { topicId: string; partitions: number; mark: string } | undefined {
+  try {
+    const stored = JSON.parse(value.toString())
+    return stored.v === VERSION ? stored : undefined
+  } catch {
+    return undefined
+  }
+}
+
+/** Searches ever longer tails of the log, since a busy lane's mark is near the end. */
+async function lastCommitted(cluster: Cluster, placement: Placement, key: Buffer): Promise<Buffer | undefined> {
+  const edges = () => Promise.all([cluster.offsets([placement], 'start'), cluster.offsets([placement], 'end')])
+  const [[start], [end]] = await onceLed(edges, cluster.signal)
+  for (let window = FIRST_WINDOW_OFFSETS; ; window *= 8) {
+    const fromOffset = Math.max(start, end - window)
+    const found = await searchTail(cluster, placement, key, fromOffset, end)
+    if (found || fromOffset === start) return found && payloadOf(found)
+  }
+}
+
+/**
+ * Reads uncommitted, and goes by the markers itself: read_committed would stop at any other lane's open transaction,
+ * for as long as that one's dead writer takes to time out.
+ */
+async function searchTail(
+  cluster: Cluster,
+  placement: Placement,
+  key: Buffer,
+  fromOffset: number,
+  toOffset: number,
+): Promise<Message | undefined> {
+  const stretch = { placement, fromOffset, toOffset, isolationLevel: ISOLATION.readUncommitted }
+  let committed: Message | undefined
+  let open: { producerId: number; message: Message } | undefined
+  for await (const page of scan(cluster, stretch)) {
+    for (const batch of page.batches) {
+      if (batch.isControl) {
+        if (!batch.marker || open?.producerId !== batch.producerId) continue
+        if (batch.marker === 'commit') committed = open.message
+        open = undefined
+        continue
+      }
+      const message = (await readMessages(batch, placement, 0)).findLast((one) => keyOf(one)?.equals(key))
+      if (message && batch.isTransactional) open = { producerId: batch.producerId, message }
+      else if (message) committed = message
+    }
+  }
+  if (open) throw new Error(`another writer is in a transaction on the mark ${key}`)
+  return committed
+}

@@ -1,0 +1,126 @@
+import type { Batch, Connection, Writer } from '../../../src/outbox/destination.ts'
+import { UpsinkError } from '../../../src/support/errors.ts'
+import type { Cluster } from '../client/cluster.ts'
+import { CODE, isBrokerError, withCode } from '../client/errors.ts'
+import { isOtherTopic, type Placement } from '../client/metadata.ts'
+import { briefly } from '../client/retry.ts'
+import type { KafkaDestinationOptions } from '../config.ts'
+import { BatchWriter, type Compression, spanOf } from '../records/batch-writer.ts'
+import { loadCodec } from '../records/codecs.ts'
+import { encodeMark, marksTopicPlan, readMark, requireSamePartitions } from './marks.ts'
+import { OUTPUT_FORMATS, type OutputFormat } from './output-formats.ts'
+import { packChanges } from './packing.ts'
+import { sendLoads } from './send.ts'
+import { ensureTopic, requireCompacted, type Topic } from './topics.ts'
+import { Transactions } from './transactions.ts'
+
+const ROW_REFUSED = [CODE.MESSAGE_TOO_LARGE, CODE.RECORD_LIST_TOO_LARGE, CODE.INVALID_RECORD]
+
+/** What an exactly-once writer has beyond the others. */
+interface Marking {
+  readonly transactions: Transactions
+  readonly placement: Placement
+  readonly key: Buffer
+  readonly stored: string | undefined
+}
+
+export async function connectOutput(
+  cluster: Cluster,
+  options: KafkaDestinationOptions,
+  group: string,
+  writer: Writer,
+): Promise<Connection> {
+  const name = writer.prefix + options.topic
+  const lane = [group, name, writer.shard, writer.lane]
+  const marksPlan = marksTopicPlan(writer.prefix + options['marks-topic'], options['replication-factor'])
+  const [topic, codec, marks, transactions] = await Promise.all([
+    ensureOutputTopic(cluster, name, options, writer),
+    loadCodec(options.compression),
+    writer.isExactlyOnce && ensureTopic(cluster, marksPlan),
+    writer.isExactlyOnce && Transactions.fence(cluster, lane.join(':'), options['transaction-timeout']),
+  ])
+  let marking: Marking | undefined
+  if (marks && transactions) {
+    requireCompacted(marks, 'marks')
+    const [placement, key] = [marks.partitions[0], Buffer.from(JSON.stringify(lane))]
+    marking = { transactions, placement, key, stored: await readMark(cluster, placement, key, topic) }
+  }
+  return new Output(cluster, topic, OUTPUT_FORMATS[options.format], { name: options.compression, codec }, marking)
+}
+
+async function ensureOutputTopic(
+  cluster: Cluster,
+  name: string,
+  options: KafkaDestinationOptions,
+  { log }: Writer,
+): Promise<Topic> {
+  const { isTable } = OUTPUT_FORMATS[options.format]
+  const retention = isTable ? { 'cleanup.policy': 'compact' } : { 'cleanup.policy': 'delete', 'retention.ms': -1 }
+  const config = { ...(retention as Record<string, string | number>), ...options['topic-config'] }
+  const { partitions, 'replication-factor': replicationFactor } = options
+  const topic = await ensureTopic(cluster, { name, partitions, replicationFactor, config })
+  if (isTable) requireCompacted(topic, options.format)
+  else if (topic.isCompacted) {
+    log.warn({ topic: name }, 'the topic is compacted, so a reader that falls behind can miss the retraction of a row')
+  }
+  if (partitions !== undefined && partitions !== topic.partitions.length) {
+    log.warn(
+      { topic: name, partitions: topic.partitions.length },
+      'the topic exists, and keeps its own partition count',
+    )
+  }
+  return topic
+}
+
+class Output implements Connection {
+  readonly mark: string | undefined
+  readonly #cluster: Cluster
+  readonly #format: OutputFormat
+  readonly #compression: Compression
+  readonly #marking: Marking | undefined
+  #topic: Topic
+  #writing: Promise<void> = Promise.resolve()
+
+  constructor(cluster: Cluster, topic: Topic, format: OutputFormat, compression: Compression, marking?: Marking) {
+    this.mark = marking?.stored
+    this.#cluster = cluster
+    this.#topic = topic
+    this.#format = format
+    this.#compression = compression
+    this.#marking = marking
+  }
+
+  write(batch: Batch): Promise<void> {
+    this.#writing = this.#write(batch).catch((error) => {
+      throw isBrokerError(error, ...ROW_REFUSED)
+        ? new UpsinkError('REJECTED', error.message)
+        : withCode(error, 'DESTINATION')
+    })
+    return this.#writing
+  }
+
+  /** A write is given a moment to end, since a transaction left open holds up readers. */
+  async close(): Promise<void> {
+    await briefly(this.#writing)
+    this.#cluster.close()
+  }
+
+  async #write(batch: Batch): Promise<void> {
+    await this.#checkTopic()
+    const loads = packChanges(batch, this.#format, this.#topic, this.#compression)
+    if (!this.#marking) return sendLoads(this.#cluster, loads)
+    const { transactions, placement, key } = this.#marking
+    const mark = new BatchWriter(Number.POSITIVE_INFINITY, this.#compression)
+    mark.add(spanOf(key), spanOf(encodeMark(batch.mark, this.#topic)))
+    await transactions.commit([...loads, { placement, batches: mark.finish() }])
+  }
+
+  /** Produce goes by name, and would go on into a topic that was created again or has grown. Also follows the leaders. */
+  async #checkTopic(): Promise<void> {
+    const { name, id, partitions } = this.#topic
+    const layout = (await this.#cluster.metadata([name])).topics.get(name)
+    if (!layout || isOtherTopic(layout.id, id)) throw new Error(`the topic ${name} has been deleted`)
+    requireSamePartitions(layout, partitions.length)
+    this.#topic = { ...this.#topic, ...layout }
+  }
+}
