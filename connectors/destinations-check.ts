@@ -11,7 +11,7 @@ import {
   urlsOf,
 } from './destinations-settings.ts'
 import { topicName } from './kafka/config.ts'
-import { nameProblem } from './postgres/names.ts'
+import { nameProblem, tableNameOf } from './postgres/names.ts'
 
 export interface ForwardingProblem {
   readonly path: ConfigPath
@@ -114,7 +114,8 @@ function* checkAddress(config: ForwardingRoot, { options, path, contextPath }: U
 
 function* checkName(config: ForwardingRoot, { sink, options, prefix, path }: Use): Iterable<ForwardingProblem> {
   if (options.type === 'postgres') {
-    for (const name of [options.schema, prefix + (options.table ?? sink)]) {
+    const { schema, table } = tableNameOf(options, sink)
+    for (const name of [schema, prefix + table]) {
       const message = name === undefined ? undefined : nameProblem(name)
       if (message) yield { path, message }
     }
@@ -137,8 +138,8 @@ function targetsOf(config: ForwardingRoot, { sink, options, prefix }: Use): stri
     return (clusterOf(config, options)?.brokers ?? []).map((broker) => `${broker} ${prefix}${options.topic ?? sink}`)
   }
   if (options.type !== 'postgres') return []
-  const table = [options.schema ?? 'public', prefix + (options.table ?? sink)]
-  return urlsOf(config, options).map((url) => JSON.stringify([publicAddress(url), ...table]))
+  const { schema = 'public', table } = tableNameOf(options, sink)
+  return urlsOf(config, options).map((url) => JSON.stringify([publicAddress(url), schema, prefix + table]))
 }
 
 function unknown(kind: string, name: string, known: object = {}): string {

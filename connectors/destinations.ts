@@ -14,6 +14,8 @@ import {
   urlsOf,
 } from './destinations-settings.ts'
 
+import { tableNameOf } from './postgres/names.ts'
+
 const MIB = 2 ** 20
 const DEFAULT_QUOTA_BYTES = 8192 * MIB
 const TRANSACTION: BatchLimits = { count: 100_000, bytes: 8 * MIB }
@@ -95,7 +97,7 @@ async function makeConnector(config: ForwardingRoot, sink: string, options: Conn
     }
     case 'postgres': {
       const { createPostgresDestination } = await import('./postgres/destination.ts')
-      const { schema, table = sink } = options
+      const { schema, table } = tableNameOf(options, sink)
       return {
         destination: createPostgresDestination({ urls, schema, table }),
         target: `postgres ${JSON.stringify([schema, table])}`,

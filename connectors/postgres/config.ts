@@ -14,5 +14,7 @@ export const postgresDestinationSchema = z.strictObject({
   type: z.literal('postgres').describe('Writes to a Postgres table'),
   url: postgresContextSchema.shape.url.optional(),
   schema: identifier.optional().describe("The table's schema; by default it is found on the search path"),
-  table: identifier.optional().describe("The table, which is created if need be; by default the sink's name"),
+  table: identifier
+    .optional()
+    .describe("The table or schema.table, which is created if need be; by default the sink's name"),
 })

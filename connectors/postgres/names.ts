@@ -7,3 +7,19 @@ export function nameProblem(name: string): string | undefined {
   if (Buffer.byteLength(name) <= MOST_NAME_BYTES) return undefined
   return `the name ${JSON.stringify(name)} is longer than the ${MOST_NAME_BYTES} bytes that Postgres allows`
 }
+
+export interface TableName {
+  /** Undefined if the search path decides. */
+  readonly schema: string | undefined
+  readonly table: string
+}
+
+/** `table` may be given as schema.table. With `schema` beside it, or as a sink's name, a dot is only a letter. */
+export function tableNameOf({ schema, table }: Partial<TableName>, sink: string): TableName {
+  const parts = schema === undefined ? /^([^.]+)\.([^.]+)$/.exec(table ?? '') : null
+  return parts ? { schema: parts[1], table: parts[2] } : { schema, table: table ?? sink }
+}
+
+export function quoteName(name: string): string {
+  return `"${name.replaceAll('"', '""')}"`
+}

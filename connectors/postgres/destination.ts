@@ -1,0 +1,73 @@
+import type { Connection, Destination, Writer } from '../../src/outbox/destination.ts'
+import { endpointsOf } from '../addresses.ts'
+import { BEGIN, Fence, prepareBookkeeping } from './bookkeeping.ts'
+import { findPlace, readLayout, requireUniqueIndex } from './catalog.ts'
+import { afterFirstConnect } from './errors.ts'
+import type { TableName } from './names.ts'
+import { Database } from './sessions.ts'
+import { TableReader } from './table-reader.ts'
+import { TableWriter } from './table-writer.ts'
+
+export interface PostgresSettings extends TableName {
+  /** All lead to one database. */
+  readonly urls: readonly string[]
+}
+
+export function createPostgresDestination(settings: PostgresSettings): Destination {
+  const endpoints = endpointsOf(settings.urls)
+  const reader = new TableReader(settings)
+  let hasConnected = false
+  return {
+    guarantee: 'exactly-once',
+    endpoints: [...endpoints.keys()],
+    ignoresPreviousRows: true,
+
+    async connect(writer, signal) {
+      signal.throwIfAborted()
+      const database = new Database(endpoints.get(writer.endpoint ?? '') ?? settings.urls[0])
+      const abort = (): void => database.close()
+      signal.addEventListener('abort', abort)
+      try {
+        const connection = await openWriter(database, settings, writer)
+        hasConnected = true
+        return connection
+      } catch (error) {
+        database.close()
+        throw hasConnected ? error : afterFirstConnect(error)
+      } finally {
+        signal.removeEventListener('abort', abort)
+      }
+    },
+
+    async *rows(table, prefix, signal) {
+      signal.throwIfAborted()
+      const database = new Database(settings.urls[0])
+      const abort = (): void => database.close()
+      signal.addEventListener('abort', abort)
+      try {
+        yield* reader.rows(await database.session(), table, prefix)
+      } finally {
+        signal.removeEventListener('abort', abort)
+        database.close()
+      }
+    },
+
+    isSameRow: (row, held, table) => reader.isSameRow(row, held, table),
+    identify: (row, table) => reader.identify(row, table),
+  }
+}
+
+async function openWriter(database: Database, name: TableName, writer: Writer): Promise<Connection> {
+  const place = await database.transaction(async (session) => {
+    await session.rows(BEGIN)
+    const place = await findPlace(session, name, writer.prefix)
+    await prepareBookkeeping(session, place, writer.isExactlyOnce)
+    const layout = await readLayout(session, place)
+    if (layout && writer.table) requireUniqueIndex(layout, place, writer.table)
+    return place
+  })
+  const fence = writer.isExactlyOnce
+    ? await database.transaction((session) => Fence.take(session, place, writer))
+    : undefined
+  return new TableWriter(database, place, fence)
+}
