@@ -1,12 +1,11 @@
 import type { JsonReader } from '../../src/changelog/json-reader.ts'
-import { equalBytes, viewOf } from '../../src/support/bytes.ts'
+import { Literal } from '../../src/changelog/literal.ts'
 
 const MOST_ENTRIES = 512
 const MOST_BYTES = 8 * 2 ** 20
 
 interface Entry<Meaning> {
-  readonly view: DataView
-  readonly length: number
+  readonly text: Literal
   readonly meaning: Meaning
 }
 
@@ -28,36 +27,34 @@ export class Repeated<Meaning> {
 
   read(json: JsonReader): Meaning {
     json.peek()
-    const { bytes, view, at } = json
+    const { view, at, end } = json
     const entries = this.#entries
     for (let i = 0; i < entries.length; i++) {
       const entry = entries[i]
-      const { length } = entry
-      // Schemas begin alike, so the last byte tells most of them apart sooner.
-      if (at + length > json.end || bytes[at + length - 1] !== entry.view.getUint8(length - 1)) continue
-      if (!equalBytes(entry.view, 0, view, at, length)) continue
+      if (!entry.text.isAt(view, at, end)) continue
       if (i > 0) {
         entries[i] = entries[i - 1]
         entries[i - 1] = entry
       }
-      json.at += length
+      json.at += entry.text.length
       return entry.meaning
     }
     return this.#learn(json)
   }
 
   #learn(json: JsonReader): Meaning {
-    const text = json.readJson()
-    const meaning = this.#interpret(text)
+    const start = json.at
+    const spelled = json.readJson()
+    const meaning = this.#interpret(spelled)
     // A number is the one value that may be the start of another.
-    if (/^[-\d]/.test(text)) return meaning
-    const view = viewOf(new TextEncoder().encode(text))
+    if (/^[-\d]/.test(spelled)) return meaning
+    const text = new Literal(json.view, start, json.at)
     const entries = this.#entries
-    this.#heldBytes += view.byteLength
+    this.#heldBytes += text.length
     while (entries.length >= this.#mostEntries || (this.#heldBytes > MOST_BYTES && entries.length > 0)) {
-      this.#heldBytes -= (entries.pop() as Entry<Meaning>).length
+      this.#heldBytes -= (entries.pop() as Entry<Meaning>).text.length
     }
-    entries.unshift({ view, length: view.byteLength, meaning })
+    entries.unshift({ text, meaning })
     return meaning
   }
 }

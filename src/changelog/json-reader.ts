@@ -1,4 +1,5 @@
 import { hasCode } from '../support/errors.ts'
+import { type FieldHead, FieldHeads } from './field-heads.ts'
 import {
   CLOSE_ARRAY,
   CLOSE_OBJECT,
@@ -10,49 +11,11 @@ import {
   OPEN_OBJECT,
   QUOTE,
 } from './json-scanner.ts'
-import { Name, type Row } from './row.ts'
-import { RowTape } from './row-tape.ts'
+import type { Row } from './row.ts'
+import { RowTape, refuseRepeatedNames } from './row-tape.ts'
+import type { OTHER_FIELD, Vocabulary } from './vocabulary.ts'
 
-/** The words that a caller knows, such as an envelope's field names. */
-export class Vocabulary<const Word extends string> {
-  readonly #names: Name[]
-  /** An open hash table, at most a quarter full, of each word's index plus one. */
-  readonly #slots: Int32Array
-  readonly #mask: number
-
-  constructor(words: readonly Word[]) {
-    this.#names = words.map((word) => new Name(word))
-    this.#mask = -1 >>> Math.clz32(4 * words.length + 15)
-    this.#slots = new Int32Array(this.#mask + 1)
-    for (const [index, { hash }] of this.#names.entries()) {
-      let slot = hash & this.#mask
-      while (this.#slots[slot] !== 0) slot = (slot + 1) & this.#mask
-      this.#slots[slot] = index + 1
-    }
-  }
-
-  find(hash: number, view: DataView, start: number, end: number): Word | undefined {
-    const index = this.#indexOf(hash, view, start, end)
-    return index < 0 ? undefined : (this.#names[index].text as Word)
-  }
-
-  /** The place among the words of a field's name, or -1. */
-  indexOfField(row: Row, field: number): number {
-    return this.#indexOf(row.nameHash(field), row.view, row.nameStart(field), row.nameEnd(field))
-  }
-
-  #indexOf(hash: number, view: DataView, start: number, end: number): number {
-    const slots = this.#slots
-    for (let slot = hash & this.#mask; slots[slot] !== 0; slot = (slot + 1) & this.#mask) {
-      const name = this.#names[slots[slot] - 1]
-      if (name.hash === hash && name.isSpelledBy(view, start, end)) return slots[slot] - 1
-    }
-    return -1
-  }
-}
-
-/** What `nextField` gives for a name that is not in the vocabulary. */
-export const OTHER_FIELD = ' other'
+export { OTHER_FIELD, Vocabulary } from './vocabulary.ts'
 
 /** All readers share one, since none reads a row inside another. */
 const tape = new RowTape()
@@ -68,6 +31,7 @@ const tape = new RowTape()
 export class JsonReader extends JsonScanner {
   /** Just past the bracket that was last opened: a member that starts here needs no comma. */
   #openedAt = -1
+  readonly #rowHeads = new FieldHeads(() => undefined)
 
   enterObject(): void {
     this.expect(OPEN_OBJECT, 'an object')
@@ -76,11 +40,41 @@ export class JsonReader extends JsonScanner {
 
   /** Takes the next field's name, or gives undefined at the end of the object. */
   nextField<Word extends string>(words: Vocabulary<Word>): Word | typeof OTHER_FIELD | undefined {
-    if (!this.hasNextMember(CLOSE_OBJECT, this.at === this.#openedAt)) return undefined
-    if (this.peek() !== QUOTE) throw this.unexpected('a field name')
-    const word = this.readWord(words)
+    const head = this.#nextHead(words.heads, this.at === this.#openedAt ? words.heads.beforeFirst : words.lastHead)
+    if (head === undefined) return undefined
+    words.lastHead = head
+    return head.meaning
+  }
+
+  /** Takes all up to the next field's value, or the closing brace. */
+  #nextHead<Meaning>(
+    heads: FieldHeads<Meaning>,
+    previous: FieldHead<Meaning> | undefined,
+  ): FieldHead<Meaning> | undefined {
+    const { at } = this
+    const guess = previous?.next
+    if (guess?.isAt(this.view, at, this.end)) {
+      this.at = at + guess.length
+      return guess
+    }
+    return this.hasNextMember(CLOSE_OBJECT, previous === heads.beforeFirst)
+      ? this.#scanHead(heads, previous, at)
+      : undefined
+  }
+
+  #scanHead<Meaning>(
+    heads: FieldHeads<Meaning>,
+    previous: FieldHead<Meaning> | undefined,
+    start: number,
+  ): FieldHead<Meaning> {
+    this.peek()
+    const name = { start: this.at, hash: this.scanName(), end: this.at }
     this.expect(COLON, '":"')
-    return word ?? OTHER_FIELD
+    this.peek()
+    const head = heads.of(this.view, start, this.at, name)
+    // A guess would pass over a line break without noting it.
+    if (previous && head.isGuessable && this.lineBreakAt < start) previous.next = head
+    return head
   }
 
   /** As `nextField`, for a caller who wants every name. */
@@ -103,7 +97,7 @@ export class JsonReader extends JsonScanner {
   /** Takes the next value only if it is null. */
   takeNull(): boolean {
     if (this.peek() !== LETTER_N) return false
-    this.skipValue()
+    this.scanValue(LETTER_N, 0)
     return true
   }
 
@@ -152,23 +146,23 @@ export class JsonReader extends JsonScanner {
     if (this.peek() !== OPEN_OBJECT) throw this.unexpected('an object')
     const start = this.at++
     tape.begin()
-    for (let isFirst = true; this.hasNextMember(CLOSE_OBJECT, isFirst); isFirst = false) {
-      if (this.peek() !== QUOTE) throw this.unexpected('a field name')
-      const nameStart = this.at
-      const nameHash = this.scanString()
-      const nameEnd = this.at
-      this.expect(COLON, '":"')
-      this.peek()
+    const heads = this.#rowHeads
+    for (let head = this.#nextHead(heads, heads.beforeFirst); head !== undefined; head = this.#nextHead(heads, head)) {
+      const headStart = this.at - head.length
+      const first = this.peek()
       const valueStart = this.at
-      const valueHash = this.skipValue(1)
-      tape.add(this.bytes, nameStart, nameEnd, nameHash, valueStart, this.at, valueHash)
+      const valueHash = this.scanValue(first, 1)
+      tape.add(headStart + head.nameStart, headStart + head.nameEnd, head.nameHash, valueStart, this.at, valueHash)
     }
     if (this.lineBreakAt > start) return rowOnOneLine(this.bytes.toString('utf8', start, this.at))
-    return tape.finish(this.bytes, this.view, start, this.at)
+    const row = tape.finish(this.bytes, this.view, start, this.at)
+    refuseRepeatedNames(row)
+    return row
   }
 }
 
 const rowReader = new JsonReader()
+const oneLineReader = new JsonReader()
 
 /** Reads a text that is one JSON object. */
 export function parseRow(bytes: Buffer, start = 0, end = bytes.length): Row {
@@ -179,7 +173,7 @@ export function parseRow(bytes: Buffer, start = 0, end = bytes.length): Row {
 
 /** A raw line break can only be white space, since a string would have to escape it. */
 export function rowOnOneLine(json: string): Row {
-  return new JsonReader().reset(Buffer.from(json.replace(/[\r\n][ \t]*/g, ''))).readRow()
+  return oneLineReader.reset(Buffer.from(json.replace(/[\r\n][ \t]*/g, ''))).readRow()
 }
 
 /** Whether a text is one JSON value, within the limits. */

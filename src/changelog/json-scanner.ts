@@ -22,6 +22,8 @@ const ZERO = 0x30
 const HIGH_BITS = 0x80808080 | 0
 const [NULL_WORD, TRUE_WORD, ALSE_WORD] = ['null', 'true', 'alse'].map((word) => Buffer.from(word).readInt32LE())
 const [NUMBER_SEED, ARRAY_SEED] = [0x3c6ef372, 0x1b873593]
+/** Multiplying by this undoes multiplying by 11, in 32 bits. */
+const INVERSE_OF_11 = 0xba2e8ba3 | 0
 const NOTHING = Buffer.alloc(0)
 
 /** What one field adds to its object's hash. Adding them up makes the order of fields count for nothing. */
@@ -74,7 +76,11 @@ export class JsonScanner {
 
   /** Takes one value of any kind, and gives its hash. */
   skipValue(depth = 0): number {
-    const first = this.peek()
+    return this.scanValue(this.peek(), depth)
+  }
+
+  /** `first` is what `peek` has just given. */
+  protected scanValue(first: number, depth: number): number {
     if (first === QUOTE) return this.scanString()
     if (first <= 0x39) return this.#scanNumber()
     return this.#scanOther(first, depth)
@@ -179,36 +185,35 @@ export class JsonScanner {
     const first = isNegative ? this.at + 1 : this.at
     let at = first
     let digits = 0
-    let significant = 0
-    let trailingZeros = 0
     let pointAt = -1
     let byte = 0
     for (; at < end; at++) {
       byte = bytes[at]
-      const digit = byte - ZERO
-      if (digit >>> 0 > 9) {
-        if (byte !== 0x2e || pointAt >= 0 || at === first) break
-        pointAt = at
-        continue
-      }
-      digits = (Math.imul(digits, 11) + digit) | 0
-      if (digit === 0) {
-        trailingZeros++
-      } else {
-        significant = digits
-        trailingZeros = 0
-      }
+      if ((byte - ZERO) >>> 0 <= 9) digits = (Math.imul(digits, 11) + byte - ZERO) | 0
+      else if (byte === 0x2e && pointAt < 0 && at > first) pointAt = at
+      else break
     }
     this.at = at
-    if (at === first || pointAt === at - 1) throw this.unexpected(at === first && !isNegative ? 'a value' : 'a digit')
-    if (bytes[first] === ZERO && at > first + 1 && pointAt !== first + 1) {
-      this.at = first + 1
-      throw this.unexpected('no digit after a leading zero')
+    if (at === first || pointAt === at - 1 || (bytes[first] === ZERO && at > first + 1 && pointAt !== first + 1)) {
+      throw this.#badNumber(first, isNegative, pointAt)
     }
-    let power = pointAt < 0 ? trailingZeros : trailingZeros - (at - pointAt - 1)
+    let power = pointAt < 0 ? 0 : pointAt + 1 - at
     if (at < end && (byte | 0x20) === 0x65) power += this.#scanExponent()
-    if (significant === 0) return NUMBER_SEED
-    return mixHash(mixHash(isNegative ? ~NUMBER_SEED : NUMBER_SEED, significant), power)
+    if (digits === 0) return NUMBER_SEED
+    // Undoing the trailing zeros here keeps a branch that is hard to predict out of the loop.
+    for (let last = at - 1; bytes[last] <= ZERO; last--) {
+      if (last === pointAt) continue
+      digits = Math.imul(digits, INVERSE_OF_11)
+      power++
+    }
+    return mixHash(mixHash(isNegative ? ~NUMBER_SEED : NUMBER_SEED, digits), power)
+  }
+
+  #badNumber(first: number, isNegative: boolean, pointAt: number): UpsinkError {
+    if (this.at === first) return this.unexpected(isNegative ? 'a digit' : 'a value')
+    if (pointAt === this.at - 1) return this.unexpected('a digit')
+    this.at = first + 1
+    return this.unexpected('no digit after a leading zero')
   }
 
   #scanExponent(): number {

@@ -2,7 +2,7 @@ import { ByteWriter } from '../support/bytes.ts'
 import { JsonReader, rowOnOneLine } from './json-reader.ts'
 import { CLOSE_OBJECT, COLON, COMMA, OPEN_OBJECT } from './json-scanner.ts'
 import type { Name, Row } from './row.ts'
-import { RowTape } from './row-tape.ts'
+import { RowTape, refuseRepeatedNames } from './row-tape.ts'
 
 const BLOCK_BYTES = 64 * 1024
 const NONE = -1
@@ -48,7 +48,7 @@ export class RowBuilder {
   /** As `name`, for one that is used often. */
   named(name: Name): this {
     const start = this.#separate()
-    this.#block.range(name.json, 0, name.jsonLength)
+    this.#block.range(name.json, 0, name.spelling.length)
     return this.#endName(start, name.hash)
   }
 
@@ -77,7 +77,7 @@ export class RowBuilder {
     block.range(row.view, start, row.valueEnd(field))
     const nameEnd = at + row.nameEnd(field) - start
     const valueStart = at + row.valueStart(field) - start
-    this.#tape.add(block.bytes, at, nameEnd, row.nameHash(field), valueStart, block.length, row.valueHash(field))
+    this.#tape.add(at, nameEnd, row.nameHash(field), valueStart, block.length, row.valueHash(field))
     return this
   }
 
@@ -86,7 +86,9 @@ export class RowBuilder {
     const block = this.#block
     block.byte(CLOSE_OBJECT)
     if (this.#hasLineBreak) return rowOnOneLine(block.bytes.toString('utf8', this.#start, block.length))
-    return this.#tape.finish(block.bytes, block.view, this.#start, block.length)
+    const row = this.#tape.finish(block.bytes, block.view, this.#start, block.length)
+    refuseRepeatedNames(row)
+    return row
   }
 
   /** A row that outlives the bytes it is read from. */
@@ -121,7 +123,7 @@ export class RowBuilder {
     let end = length
     while (bytes[start] <= 0x20) start++
     while (bytes[end - 1] <= 0x20) end--
-    this.#tape.add(bytes, this.#nameStart, this.#nameEnd, this.#nameHash, start, end, valueHash)
+    this.#tape.add(this.#nameStart, this.#nameEnd, this.#nameHash, start, end, valueHash)
     this.#nameStart = NONE
   }
 

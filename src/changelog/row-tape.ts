@@ -13,19 +13,14 @@ export class RowTape {
   #first = 0
   #next = 0
   #hash = 0
-  /** For each bucket of name hashes, the number of the last row that used it: a cheap test for a repeated name. */
-  readonly #lastRowByName = new Int32Array(NAME_BUCKETS)
-  #rowNumber = 0
 
   /** Starts a row, and forgets one that was left unfinished. */
   begin(): void {
     this.#next = this.#first
     this.#hash = 0
-    this.#rowNumber = (this.#rowNumber + 1) | 0
   }
 
   add(
-    bytes: Buffer,
     nameStart: number,
     nameEnd: number,
     nameHash: number,
@@ -42,9 +37,6 @@ export class RowTape {
     facts[at + VALUE_START] = valueStart
     facts[at + VALUE_END] = valueEnd
     facts[at + VALUE_HASH] = valueHash
-    const bucket = nameHash & (NAME_BUCKETS - 1)
-    if (this.#lastRowByName[bucket] === this.#rowNumber) this.#refuseRepeatedName(bytes)
-    this.#lastRowByName[bucket] = this.#rowNumber
     this.#next = at + FIELD_WIDTH
     this.#hash = (this.#hash + fieldHash(nameHash, valueHash)) | 0
   }
@@ -64,18 +56,23 @@ export class RowTape {
     this.#next -= this.#first
     this.#first = 0
   }
+}
 
-  #refuseRepeatedName(bytes: Buffer): void {
-    const facts = this.#facts
-    const latest = this.#next
-    for (let other = this.#first; other < latest; other += FIELD_WIDTH) {
-      if (facts[other + NAME_HASH] !== facts[latest + NAME_HASH]) continue
-      const [name, otherName] = [latest, other].map((field) =>
-        JSON.parse(bytes.toString('utf8', facts[field + NAME_START], facts[field + NAME_END])),
-      )
-      // Readers disagree on which of two such columns counts, so no choice would be safe.
-      if (name === otherName) throw badData(`a row has the column ${JSON.stringify(name)} twice`)
+/** For each bucket of name hashes, the number of the last row that used it: a cheap test for a repeated name. */
+const lastRowByName = new Int32Array(NAME_BUCKETS)
+let rowNumber = 0
+
+/** Readers disagree on which of two columns of one name counts, so no choice would be safe. */
+export function refuseRepeatedNames(row: Row): void {
+  rowNumber = (rowNumber + 1) | 0
+  for (let field = 0; field < row.fieldCount; field++) {
+    const hash = row.nameHash(field)
+    const bucket = hash & (NAME_BUCKETS - 1)
+    for (let other = lastRowByName[bucket] === rowNumber ? 0 : field; other < field; other++) {
+      if (row.nameHash(other) !== hash || row.name(other) !== row.name(field)) continue
+      throw badData(`a row has the column ${JSON.stringify(row.name(field))} twice`)
     }
+    lastRowByName[bucket] = rowNumber
   }
 }
 

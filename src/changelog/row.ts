@@ -1,5 +1,6 @@
 import { equalBytes, hashBytes, viewOf } from '../support/bytes.ts'
 import { unescapeJson } from './json-strings.ts'
+import { Literal } from './literal.ts'
 
 /** Where each fact about a field lies among its entries on a row's tape. */
 export const NAME_START = 0
@@ -16,23 +17,20 @@ export class Name {
   readonly hash: number
   /** As a JSON string. */
   readonly json: DataView
-  readonly jsonLength: number
+  readonly spelling: Literal
   readonly #plain: DataView
 
   constructor(text: string) {
     this.text = text
     this.json = viewOf(Buffer.from(JSON.stringify(text)))
-    this.jsonLength = this.json.byteLength
-    this.#plain = viewOf(unescapeJson(this.json, 1, this.jsonLength - 1).copy())
+    this.spelling = new Literal(this.json)
+    this.#plain = viewOf(unescapeJson(this.json, 1, this.json.byteLength - 1).copy())
     this.hash = hashBytes(this.#plain, 0, this.#plain.byteLength)
   }
 
   /** Whether the JSON string between `start` and `end`, quotes included, spells this name. */
   isSpelledBy(view: DataView, start: number, end: number): boolean {
-    const length = this.jsonLength
-    return (
-      (end - start === length && equalBytes(this.json, 0, view, start, length)) || this.#isEscaped(view, start, end)
-    )
+    return this.spelling.isAt(view, start, end) || this.#isEscaped(view, start, end)
   }
 
   #isEscaped(view: DataView, start: number, end: number): boolean {
