@@ -28,6 +28,9 @@ export function createKafkaSource(options: KafkaSourceOptions): Source {
   return new KafkaSource({ ...options, topics: [...new Set(options.topics)] })
 }
 
+/** A short run can end while it is still joining, which takes three seconds on a broker with default settings. */
+const LAST_OFFSETS_MS = 3500
+
 interface Opened {
   readonly subscription: Subscription
   readonly fetcher: Fetcher
@@ -84,7 +87,7 @@ class KafkaSource implements Source {
       const mirror = new Mirror(membership, topics, log, stopped)
       this.#opened = { subscription, fetcher, membership, mirror }
       fetcher.start()
-      await this.#takeGroup(membership, start)
+      await this.#takeGroup(this.#opened, start)
       mirror.offer(start.positions)
     })
   }
@@ -112,24 +115,21 @@ class KafkaSource implements Source {
 
   async close(): Promise<void> {
     this.#end(new UpsinkError('STOPPED', 'the source is closed'))
-    if (this.#opened) await briefly(this.#takeLeave(this.#opened), 2000)
+    if (this.#opened) {
+      const { mirror, membership } = this.#opened
+      if (!hasCode(this.#stop.signal.reason, 'CONFLICT')) await briefly(mirror.flush(), LAST_OFFSETS_MS)
+      await briefly(membership.leave())
+    }
     this.#groups.close()
   }
 
-  async #takeLeave({ membership, mirror }: Opened): Promise<void> {
-    const mayMirror = !hasCode(this.#stop.signal.reason, 'CONFLICT')
-    if (mayMirror && membership.isOwner) await briefly(mirror.flush())
-    await membership.leave()
-    // A short run can end before it has joined, and an empty group takes offsets from anyone.
-    if (mayMirror) await mirror.flush()
-  }
-
-  async #takeGroup(membership: Membership, { stateId, positions, isRebuilt }: SourceStart): Promise<void> {
+  async #takeGroup({ membership, mirror }: Opened, { stateId, positions, isRebuilt }: SourceStart): Promise<void> {
     const { group, sink, topics } = this.#options
     const stopped = this.#stop.signal
     const isNew = Object.keys(positions).length === 0
     const traces = isNew ? [] : (await membership.offsets(stopped)).filter(({ topic }) => topics.includes(topic))
     const wasOwner = traces.length > 0 && traces.every((trace) => trace.stateId === stateId)
+    if (wasOwner) mirror.noteCopied(traces)
     const joined = membership.join(wasOwner, stopped)
     joined.then(() => membership.keep(stopped)).catch((error) => this.#end(error))
     // Brokers hold an empty group's first member back for seconds. The last owner need not wait: nobody has come since.

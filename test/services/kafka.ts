@@ -14,12 +14,14 @@ export interface KafkaOptions {
   readonly properties?: Readonly<Record<string, string | number | boolean>>
   /** For `kafka-storage format`, such as `--add-scram`. */
   readonly formatArgs?: readonly string[]
+  /** Makes it node 2, a plain broker in the cluster of this node 1. */
+  readonly joins?: KafkaServer
 }
 
 export interface KafkaServer {
   /** The plain listener. */
   readonly brokers: string[]
-  /** The port of each further listener. */
+  /** The port of each listener. */
   readonly ports: Readonly<Record<string, number>>
   /** Stops and starts the broker on the same ports and data. */
   readonly process: ServerProcess
@@ -38,13 +40,13 @@ export function sharedBrokers(): string[] {
 export async function startKafka(options: KafkaOptions = {}): Promise<KafkaServer> {
   const dir = await mkdtemp(join(tmpdir(), 'upsink-kafka-'))
   const protocols = { PLAINTEXT: 'PLAINTEXT', CONTROLLER: 'PLAINTEXT', ...options.listeners }
-  const names = Object.keys(protocols)
+  const names = Object.keys(protocols).filter((name) => !options.joins || name !== 'CONTROLLER')
   const ports = Object.fromEntries((await freePorts(names.length)).map((port, i) => [names[i], port]))
   const addresses = (listed: string[]) => listed.map((name) => `${name}://127.0.0.1:${ports[name]}`)
   const properties = {
-    'process.roles': 'broker,controller',
-    'node.id': 1,
-    'controller.quorum.voters': `1@127.0.0.1:${ports.CONTROLLER}`,
+    'process.roles': options.joins ? 'broker' : 'broker,controller',
+    'node.id': options.joins ? 2 : 1,
+    'controller.quorum.voters': `1@127.0.0.1:${(options.joins?.ports ?? ports).CONTROLLER}`,
     'controller.listener.names': 'CONTROLLER',
     listeners: addresses(names),
     'advertised.listeners': addresses(names.filter((name) => name !== 'CONTROLLER')),

@@ -62,7 +62,10 @@ export interface Calls {
   ]
   Heartbeat: [Member & { groupGenerationId: number }, unknown]
   LeaveGroup: [Member, unknown]
-  OffsetFetch: [{ groupId: string; topics: [] }, { responses: ByTopic<{ offset: string; metadata: string | null }> }]
+  OffsetFetch: [
+    { groupId: string; topics: [] },
+    { responses: ByTopic<{ partition: number; offset: string; metadata: string | null }> },
+  ]
   OffsetCommit: [
     Member & { groupGenerationId: number; topics: ByTopic<{ partition: number; offset: number; metadata: string }> },
     unknown,

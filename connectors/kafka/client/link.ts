@@ -41,6 +41,7 @@ export class Link {
   readonly #connection: KafkajsConnection
   readonly #waiting = new Set<(failure: Error) => void>()
   #socket: Socket | undefined
+  #wasAccepted = false
   #failure: Error | undefined
 
   constructor(access: Access, address: Address) {
@@ -90,6 +91,9 @@ export class Link {
       this.#fail(error as Error)
       throw error
     }
+    this.#socket.once('connect', () => {
+      this.#wasAccepted = true
+    })
     const onEnd = (): void => this.#fail(this.#lost('it closed the connection'))
     return this.#socket.on('end', onEnd).on('error', (error) => this.#fail(this.#explain(error)))
   }
@@ -163,7 +167,7 @@ export class Link {
   }
 
   #lost(cause: string): Error {
-    const mayBeSettings = !this.#access.hasWorked && Boolean(this.#socket?.bytesWritten || /TLS/.test(cause))
+    const mayBeSettings = this.#wasAccepted && !this.#access.hasWorked
     const hint = mayBeSettings ? ' (do the tls and sasl settings fit this listener?)' : ''
     return new Error(`no connection to Kafka at ${this.#broker}: ${cause}${hint}`)
   }

@@ -7,6 +7,7 @@
 
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Logger } from 'pino'
+import type { Partition } from '../../../src/changelog/message.ts'
 import { UpsinkError } from '../../../src/support/errors.ts'
 import type { ByTopic, Calls } from '../client/calls.ts'
 import type { Cluster } from '../client/cluster.ts'
@@ -25,8 +26,8 @@ const JOINING = 'join'
 
 const CLAIM = { newcomer: 0, formerOwner: 1, owner: 2 } as const
 
-export interface GroupOffset {
-  readonly topic: string
+export interface GroupOffset extends Partition {
+  readonly offset: number
   /** Of the state that stored it; empty if some other program did. */
   readonly stateId: string
 }
@@ -50,15 +51,12 @@ export class Membership {
   #memberId = ''
   /** Defined while it is known to be the owner. */
   #generation: number | undefined
+  #rebalancing: Promise<void> | undefined
   #mayBeMember = false
 
   constructor(options: MembershipOptions) {
     this.#options = options
     this.#outage = new Outage(`reach the consumer group ${options.group}`, options.log)
-  }
-
-  get isOwner(): boolean {
-    return this.#generation !== undefined
   }
 
   /** Resolves once this state owns the group, and rejects with CONFLICT if a living one does. */
@@ -87,37 +85,47 @@ export class Membership {
   async offsets(signal: AbortSignal): Promise<GroupOffset[]> {
     const fetchAll = () => this.#call('OffsetFetch', { groupId: this.#options.group, topics: [] })
     return (await this.#outage.outlast(fetchAll, signal)).responses.flatMap(({ topic, partitions }) =>
-      partitions.map(({ metadata }) => ({
+      partitions.map(({ partition, offset, metadata }) => ({
         topic,
+        partition,
+        offset: Number(offset),
         stateId: metadata?.startsWith(OFFSET_TAG) ? metadata.slice(OFFSET_TAG.length) : '',
       })),
     )
   }
 
-  /** One attempt. Kafka takes it from the owner, or from anyone while the group has no members. */
+  /** One attempt, which waits for a rebalance that is under way. */
   async commit(offsets: ByTopic<{ partition: number; offset: number }>): Promise<void> {
+    await this.#rebalancing
+    const groupGenerationId = this.#generation
+    if (groupGenerationId === undefined) throw new Error('it is not a member of the group')
     const metadata = OFFSET_TAG + this.#options.stateId
     const topics = offsets.map(({ topic, partitions }) => ({
       topic,
       partitions: partitions.map((partition) => ({ ...partition, metadata })),
     }))
-    await this.#call('OffsetCommit', { ...this.#member(), groupGenerationId: this.#generation ?? -1, topics })
+    await this.#call('OffsetCommit', { ...this.#member(), groupGenerationId, topics })
   }
 
   /** One attempt. */
   async leave(): Promise<void> {
     if (!this.#mayBeMember) return
-    await this.#call('LeaveGroup', this.#member())
     this.#mayBeMember = false
-    this.#forget()
+    await this.#call('LeaveGroup', this.#member())
   }
 
-  async #rebalance(): Promise<void> {
+  #rebalance(): Promise<void> {
+    this.#rebalancing = this.#joinAndSync()
+    return this.#rebalancing
+  }
+
+  async #joinAndSync(): Promise<void> {
     const { cluster, stateId, topics } = this.#options
     const userData = Buffer.of(VERSION, this.#claim)
     const metadata = kafkajs().MemberMetadata.encode({ version: 0, topics, userData })
     const timeouts = { sessionTimeout: SESSION_MS, rebalanceTimeout: REBALANCE_MS }
     const offer = { protocolType: 'consumer', groupProtocols: [{ name: PROTOCOL, metadata }] }
+    await this.#locate()
     this.#mayBeMember = true
     const joined = await this.#call('JoinGroup', { ...this.#member(), ...timeouts, ...offer }, JOINING)
     this.#memberId = joined.memberId
@@ -149,14 +157,18 @@ export class Membership {
   async #call<Name extends keyof Calls>(name: Name, fields: Calls[Name][0], purpose?: string): Promise<Calls[Name][1]> {
     const { cluster, group } = this.#options
     try {
-      this.#coordinator ??= await cluster.coordinator('group', group)
-      return await (await cluster.link(this.#coordinator, purpose)).call(name, fields, `the group ${group}`)
+      return await (await cluster.link(await this.#locate(), purpose)).call(name, fields, `the group ${group}`)
     } catch (error) {
       // The heartbeats settle the membership. An offset commit may have been overtaken by a rebalance.
       if (name !== 'OffsetCommit') this.#learnFrom(error)
       this.#coordinator = undefined
       throw error
     }
+  }
+
+  async #locate(): Promise<Address> {
+    this.#coordinator ??= await this.#options.cluster.coordinator('group', this.#options.group)
+    return this.#coordinator
   }
 
   #learnFrom(error: unknown): void {

@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Logger } from 'pino'
+import type { Partition } from '../../../src/changelog/message.ts'
 import type { Positions } from '../../../src/pipeline/source.ts'
 import { messageOf } from '../../../src/support/errors.ts'
 import { byTopic } from '../client/calls.ts'
 import { Refusal } from '../client/errors.ts'
+import { describePartition } from '../client/metadata.ts'
 import type { Membership } from './membership.ts'
 import { listPositions } from './positions.ts'
 
@@ -16,7 +18,7 @@ export class Mirror {
   readonly #log: Logger
   readonly #signal: AbortSignal
   #latest: Positions | undefined
-  #copied = '[]'
+  readonly #copied = new Map<string, number>()
   #isRunning = false
   #hasWarned = false
 
@@ -25,6 +27,11 @@ export class Mirror {
     this.#topics = topics
     this.#log = log
     this.#signal = signal
+  }
+
+  /** Tells of offsets that the group has already. */
+  noteCopied(offsets: readonly (Partition & { readonly offset: number })[]): void {
+    for (const one of offsets) this.#copied.set(describePartition(one), one.offset)
   }
 
   /** The first goes out at once, and then the latest one each second. */
@@ -36,19 +43,19 @@ export class Mirror {
   /** One attempt. Gives whether there was anything new. */
   async flush(): Promise<boolean> {
     const positions = listPositions(this.#latest ?? {}, this.#topics)
-    const offsets = byTopic(positions, ({ partition, offset }) => ({ partition, offset }))
-    const text = JSON.stringify(offsets)
-    if (text === this.#copied) return false
-    await this.#membership.commit(offsets)
-    this.#copied = text
+    if (positions.every((one) => this.#copied.get(describePartition(one)) === one.offset)) return false
+    await this.#membership.commit(byTopic(positions, ({ partition, offset }) => ({ partition, offset })))
+    this.noteCopied(positions)
     return true
   }
 
   async #run(): Promise<void> {
     this.#isRunning = true
-    for (let isBehind = true; isBehind && !this.#signal.aborted; ) {
-      isBehind = !this.#membership.isOwner || (await this.flush().catch((error) => this.#note(error)))
-      if (isBehind) await sleep(EVERY_MS, undefined, { signal: this.#signal }).catch(() => {})
+    while (!this.#signal.aborted) {
+      const offered = this.#latest
+      const wasBehind = await this.flush().catch((error) => this.#note(error))
+      if (wasBehind) await sleep(EVERY_MS, undefined, { signal: this.#signal }).catch(() => {})
+      else if (offered === this.#latest) break
     }
     this.#isRunning = false
   }
