@@ -1,11 +1,12 @@
 import { UpsinkError } from '../support/errors.ts'
+import { Mutex } from '../support/mutex.ts'
 import { ChangeMerger, type ChangePage } from './change-merger.ts'
 import type { ForwardingContext } from './context.ts'
 import type { CommitStamp, WindowRecord } from './ledger.ts'
 import type { Terms } from './plan.ts'
 import { expiryRule, needsNoBacklog, periodAfter } from './progress.ts'
 import { type Scratch, SpoolReader } from './spool.ts'
-import { firstOf, Turns, until } from './waiting.ts'
+import { firstOf, until } from './waiting.ts'
 import { OpenWindow } from './window.ts'
 
 const MOST_READ_BYTES = 2 * 2 ** 20
@@ -13,7 +14,7 @@ const MOST_READ_BYTES = 2 * 2 ** 20
 /** What a destination has yet to be given: the open window, then the spools, then the commits after the cursor. */
 export class Backlog {
   /** Whatever moves changes from one of those to another takes a turn. */
-  readonly turns = new Turns()
+  readonly turns = new Mutex()
   readonly #context: ForwardingContext
   readonly #pins = new Set<{ sequence: number }>()
   #hurries = 0
@@ -74,7 +75,7 @@ export class Backlog {
 
   /** The window that the ledger has as open, or else a new one. Commits that changed nothing are passed over. */
   openWindow(signal: AbortSignal): Promise<OpenWindow | undefined> {
-    return this.turns.take(async () => {
+    return this.turns.run(async () => {
       const { ledger, host } = this.#context
       const { progress } = ledger
       if (this.#open && this.#open.record.number === progress.window?.number) return this.#open
@@ -148,7 +149,7 @@ export class Backlog {
 
   /** For when every lane is through the open window. */
   closeWindow(): Promise<void> {
-    return this.turns.take(async () => {
+    return this.turns.run(async () => {
       const { progress } = this.#context.ledger
       const { after, sequence } = progress.window as WindowRecord
       const [spool] = progress.spools

@@ -66,7 +66,7 @@ export class Courier {
   async #step(): Promise<void> {
     const { ledger, host, changed$ } = this.#context
     const { progress } = ledger
-    if (await this.#backlog.turns.take(async () => followPrefix(progress))) {
+    if (await this.#backlog.turns.run(async () => followPrefix(progress))) {
       await this.#disconnect()
       this.#lanes = []
     }

@@ -42,7 +42,7 @@ export async function spoolFill(context: ForwardingContext, backlog: Backlog, ta
     const canLevel = progress.fill === 'level' && plan.destination.rows
     const comparison = canLevel ? new Comparison(plan.destination, table, scratch) : undefined
     await comparison?.listDestination(progress.prefix)
-    await backlog.turns.take(async () => {
+    await backlog.turns.run(async () => {
       const { stamp, files } = await (comparison ? differences(comparison) : wholeTable())
       const terms = { ...plan.terms, prefix: progress.prefix }
       for (const file of files) scratch.keep(file)

@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events'
 import { Subject } from 'rxjs'
 import { type ErrorCode, messageOf, UpsinkError } from '../support/errors.ts'
+import { Mutex } from '../support/mutex.ts'
 import { Backlog } from './backlog.ts'
 import type { DestinationCounters, ForwardingContext } from './context.ts'
 import { Courier } from './courier.ts'
@@ -10,7 +11,7 @@ import type { Ledger } from './ledger.ts'
 import type { DestinationPlan, QualityOfService } from './plan.ts'
 import { Quota } from './quota.ts'
 import { type Difference, findDifferences } from './verify.ts'
-import { Turns, until } from './waiting.ts'
+import { until } from './waiting.ts'
 
 export interface DestinationStatus {
   readonly state: 'connecting' | 'filling' | 'running' | 'retrying' | 'paused' | 'stopped'
@@ -37,7 +38,7 @@ export class Forwarder {
   readonly #owner: ForwarderOwner
   readonly #backlog: Backlog
   readonly #quota: Quota
-  readonly #commands = new Turns()
+  readonly #commands = new Mutex()
   readonly #closing = new AbortController()
   #courier: Courier | undefined
   #failure: UpsinkError | undefined
@@ -158,13 +159,13 @@ export class Forwarder {
   async close(): Promise<void> {
     const { host, ledger } = this.#context
     this.#closing.abort(this.#failure ?? new UpsinkError('STOPPED', `The sink ${host.sink} no longer runs.`))
-    await Promise.all([this.#quota.close(), this.#commands.take(() => this.#recall())])
+    await Promise.all([this.#quota.close(), this.#commands.run(() => this.#recall())])
     await ledger.save().catch((error) => this.#fail(error))
   }
 
   #restartWith(change: { isPaused: boolean } | { fill: 'level' }): Promise<void> {
     const { ledger } = this.#context
-    return this.#commands.take(async () => {
+    return this.#commands.run(async () => {
       this.#closing.signal.throwIfAborted()
       await this.#recall()
       Object.assign(ledger.progress, change)

@@ -7,10 +7,10 @@ import { readdir, rm } from 'node:fs/promises'
 import { join } from 'node:path'
 import { readJsonFile, writeJsonFile } from '../state/json-file.ts'
 import { makeFolder, syncFolder } from '../support/files.ts'
+import { Mutex } from '../support/mutex.ts'
 import type { BatchLimits, Terms } from './plan.ts'
 import type { Routes } from './routing.ts'
 import { removeSpool, type SpoolFile } from './spool.ts'
-import { Turns } from './waiting.ts'
 
 const VERSION = 1
 const FILE = 'ledger.json'
@@ -92,7 +92,7 @@ export class Ledger {
   readonly progress: Progress
   /** As it is on disk. */
   saved: Readonly<Progress>
-  readonly #turns = new Turns()
+  readonly #turns = new Mutex()
   #nextSave: Promise<void> | undefined
 
   private constructor(dir: string, progress: Progress) {
@@ -121,7 +121,7 @@ export class Ledger {
 
   /** Resolves once the progress as it is now, or later, is durable. Calls that come during a write share the next. */
   save(): Promise<void> {
-    this.#nextSave ??= this.#turns.take(async () => {
+    this.#nextSave ??= this.#turns.run(async () => {
       this.#nextSave = undefined
       if (JSON.stringify(this.progress) === JSON.stringify(this.saved)) return
       const copy = structuredClone(this.progress)

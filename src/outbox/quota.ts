@@ -64,7 +64,7 @@ export class Quota {
     await Promise.resolve()
     try {
       await this.#backlog
-        .hurry(() => this.#backlog.turns.take(() => this.#merge(scratch)))
+        .hurry(() => this.#backlog.turns.run(() => this.#merge(scratch)))
         .finally(() => scratch.close())
       this.#merging = undefined
       changed$.next()

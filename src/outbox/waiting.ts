@@ -27,14 +27,3 @@ export async function firstOf(
   const over = new AbortController()
   await abortable(Promise.race(waits.map((wait) => wait(over.signal))), signal).finally(() => over.abort())
 }
-
-/** Runs jobs one at a time, in order. */
-export class Turns {
-  #last: Promise<unknown> = Promise.resolve()
-
-  take<T>(job: () => Promise<T>): Promise<T> {
-    const result = this.#last.then(job)
-    this.#last = result.catch(() => {})
-    return result
-  }
-}
