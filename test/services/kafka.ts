@@ -14,6 +14,8 @@ export interface KafkaOptions {
   readonly properties?: Readonly<Record<string, string | number | boolean>>
   /** For `kafka-storage format`, such as `--add-scram`. */
   readonly formatArgs?: readonly string[]
+  /** In place of those that suit a short test. */
+  readonly jvmOptions?: readonly string[]
   /** Makes it node 2, a plain broker in the cluster of this node 1. */
   readonly joins?: KafkaServer
 }
@@ -71,7 +73,7 @@ export async function startKafka(options: KafkaOptions = {}): Promise<KafkaServe
   await promisify(execFile)(JAVA_LAUNCHER, ['kafka', ...QUICK_JVM, ...format, ...(options.formatArgs ?? [])])
   const server = await new ServerProcess({
     command: JAVA_LAUNCHER,
-    args: ['kafka', ...QUICK_JVM, '-Xmx768m', 'kafka.Kafka', file],
+    args: ['kafka', ...(options.jvmOptions ?? [...QUICK_JVM, '-Xmx768m']), 'kafka.Kafka', file],
     logFile: join(dir, 'output.log'),
     port: ports.PLAINTEXT,
   }).start()
