@@ -14,8 +14,10 @@ export function createKafkaDestination(
   { group }: { readonly group: string },
 ): Destination {
   const access = new Access(connection)
+  const format = OUTPUT_FORMATS[options.format]
   return {
     guarantee: 'exactly-once',
+    ignoresPreviousRows: format.isTable,
 
     async connect(writer, signal) {
       const cluster = new Cluster(access)
@@ -34,7 +36,7 @@ export function createKafkaDestination(
       const cluster = new Cluster(access)
       cluster.closeOn(signal)
       try {
-        yield* heldRows(cluster, prefix + options.topic, OUTPUT_FORMATS[options.format])
+        yield* heldRows(cluster, prefix + options.topic, format)
       } catch (error) {
         throw withCode(error, 'DESTINATION')
       } finally {

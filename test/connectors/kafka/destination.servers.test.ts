@@ -5,6 +5,7 @@ import { createKafkaDestination } from '../../../connectors/kafka/destination.ts
 import { createLetterBox } from '../../../connectors/kafka/letter-box.ts'
 import { heldRows } from '../../../connectors/kafka/writing/held-rows.ts'
 import { OUTPUT_FORMATS } from '../../../connectors/kafka/writing/output-formats.ts'
+import { destinationConformance } from '../../../src/outbox/conformance/index.ts'
 import { sharedBrokers } from '../../services/kafka.ts'
 import { batch, eventually, Outside, recordingLog, row, table, unique, writerOf } from './harness.ts'
 
@@ -22,6 +23,7 @@ function output(options = {}) {
   const parsed = kafkaDestinationSchema.parse({ type: 'kafka', topic: unique('out'), ...options })
   const destination = createKafkaDestination(parsed, connection, { group: 'upsink.orders' })
   return {
+    destination,
     topic: parsed.topic,
     async connect(writer = {}) {
       const made = await destination.connect(writerOf(writer), signal)
@@ -49,6 +51,15 @@ function loseEndTxn(when: 'before' | 'after') {
     throw new Error('connection lost')
   })
 }
+
+describe.each(['upsert-json', 'changelog-json'])('as %s, conforms:', (format) => {
+  const cases = destinationConformance({
+    guarantee: 'exactly-once',
+    open: () => output({ format, partitions: 2 }),
+    rejectedRow: { id: 100, note: 'x'.repeat(2 ** 21) },
+  })
+  for (const { name, run } of cases) test(name, run)
+})
 
 describe('records', () => {
   test('are read by the Java client under every codec, on the partitions that it would pick', async () => {
