@@ -11,8 +11,8 @@ import {
   OPEN_OBJECT,
   QUOTE,
 } from './json-scanner.ts'
-import type { Row } from './row.ts'
-import { RowTape, refuseRepeatedNames } from './row-tape.ts'
+import { FIELD_WIDTH, type Row } from './row.ts'
+import { noteField, RowTape, refuseRepeatedNames } from './row-tape.ts'
 import type { OTHER_FIELD, Vocabulary } from './vocabulary.ts'
 
 export { OTHER_FIELD, Vocabulary } from './vocabulary.ts'
@@ -32,6 +32,8 @@ export class JsonReader extends JsonScanner {
   /** Just past the bracket that was last opened: a member that starts here needs no comma. */
   #openedAt = -1
   readonly #rowHeads = new FieldHeads(() => undefined)
+  /** The current guesses are known to give this many different names in a row. */
+  #distinctFields = 0
 
   enterObject(): void {
     this.expect(OPEN_OBJECT, 'an object')
@@ -144,20 +146,65 @@ export class JsonReader extends JsonScanner {
   /** Takes an object. The row refers to the reader's bytes, which must not change while it is in use. */
   readRow(): Row {
     if (this.peek() !== OPEN_OBJECT) throw this.unexpected('an object')
-    const start = this.at++
-    tape.begin()
-    const heads = this.#rowHeads
-    for (let head = this.#nextHead(heads, heads.beforeFirst); head !== undefined; head = this.#nextHead(heads, head)) {
-      const headStart = this.at - head.length
-      const first = this.peek()
-      const valueStart = this.at
-      const valueHash = this.scanValue(first, 1)
-      tape.add(headStart + head.nameStart, headStart + head.nameEnd, head.nameHash, valueStart, this.at, valueHash)
+    // This loop is most of the cost of a message. Its state is in variables, which makes it half again as fast as fields.
+    const { bytes, view, end } = this
+    const start = this.at
+    let at = start + 1
+    let { facts, first: next } = tape
+    let hash = 0
+    for (let head = this.#rowHeads.beforeFirst; ; next += FIELD_WIDTH) {
+      let guess = head.next
+      if (guess === undefined || !guess.isAt(view, at, end)) {
+        this.at = at
+        if (!this.hasNextMember(CLOSE_OBJECT, head === this.#rowHeads.beforeFirst)) break
+        this.#distinctFields = 0
+        guess = this.#scanHead(this.#rowHeads, head, at)
+      }
+      head = guess
+      let valueStart = at + head.length
+      let first = valueStart < end ? bytes[valueStart] : 0
+      this.at = valueStart
+      if (first <= 0x20) {
+        first = this.peek()
+        valueStart = this.at
+      }
+      const valueHash =
+        first === QUOTE ? this.scanString() : first <= 0x39 ? this.scanNumber() : this.scanValue(first, 1)
+      if (next === facts.length) {
+        tape.next = next
+        tape.moveToNewArray()
+        facts = tape.facts
+        next = tape.next
+      }
+      hash =
+        (hash +
+          noteField(
+            facts,
+            next,
+            at + head.nameStart,
+            at + head.nameEnd,
+            head.nameHash,
+            valueStart,
+            this.at,
+            valueHash,
+          )) |
+        0
+      at = this.at
     }
-    if (this.lineBreakAt > start) return rowOnOneLine(this.bytes.toString('utf8', start, this.at))
-    const row = tape.finish(this.bytes, this.view, start, this.at)
-    refuseRepeatedNames(row)
+    if (this.lineBreakAt > start) return rowOnOneLine(bytes.toString('utf8', start, this.at))
+    tape.next = next
+    tape.hash = hash
+    const row = tape.finish(bytes, view, start, this.at)
+    if (row.fieldCount > this.#distinctFields) this.#checkNames(row)
     return row
+  }
+
+  #checkNames(row: Row): void {
+    refuseRepeatedNames(row)
+    let guessed = 0
+    let head = this.#rowHeads.beforeFirst.next
+    for (; head && guessed < row.fieldCount && head.nameHash === row.nameHash(guessed); head = head.next) guessed++
+    this.#distinctFields = guessed
   }
 }
 

@@ -82,7 +82,7 @@ export class JsonScanner {
   /** `first` is what `peek` has just given. */
   protected scanValue(first: number, depth: number): number {
     if (first === QUOTE) return this.scanString()
-    if (first <= 0x39) return this.#scanNumber()
+    if (first <= 0x39) return this.scanNumber()
     return this.#scanOther(first, depth)
   }
 
@@ -179,7 +179,7 @@ export class JsonScanner {
   }
 
   /** Hashes the sign, the digits without their trailing zeros, and the power of ten that is left. */
-  #scanNumber(): number {
+  protected scanNumber(): number {
     const { bytes, end } = this
     const isNegative = this.at < end && bytes[this.at] === MINUS
     const first = isNegative ? this.at + 1 : this.at

@@ -4,20 +4,44 @@ import { fieldHash } from './json-scanner.ts'
 import { FIELD_WIDTH, NAME_END, NAME_HASH, NAME_START, Row, VALUE_END, VALUE_HASH, VALUE_START } from './row.ts'
 
 const WIDEST_ROW = LIMITS.columns * FIELD_WIDTH
-const FULL_LENGTH = 2 * WIDEST_ROW
+const USUAL_LENGTH = 4096 * FIELD_WIDTH
 const NAME_BUCKETS = 4096
 
-/** Notes where the fields of one row after another lie. Many rows share an array, which lives as long as they do. */
+/** Notes one field at a place of a tape's facts, and gives what it adds to the row's hash. */
+export function noteField(
+  facts: Int32Array,
+  at: number,
+  nameStart: number,
+  nameEnd: number,
+  nameHash: number,
+  valueStart: number,
+  valueEnd: number,
+  valueHash: number,
+): number {
+  facts[at + NAME_START] = nameStart
+  facts[at + NAME_END] = nameEnd
+  facts[at + NAME_HASH] = nameHash
+  facts[at + VALUE_START] = valueStart
+  facts[at + VALUE_END] = valueEnd
+  facts[at + VALUE_HASH] = valueHash
+  return fieldHash(nameHash, valueHash)
+}
+
+/**
+ * Notes where the fields of one row after another lie. Many rows share an array, which lives as long as they do.
+ * A caller in a hurry may keep `next` and `hash` in variables of its own, and store them before each call here.
+ */
 export class RowTape {
-  #facts = new Int32Array(64 * FIELD_WIDTH)
-  #first = 0
-  #next = 0
-  #hash = 0
+  facts = new Int32Array(64 * FIELD_WIDTH)
+  /** Where the current row's first field and its next one go. */
+  first = 0
+  next = 0
+  hash = 0
 
   /** Starts a row, and forgets one that was left unfinished. */
   begin(): void {
-    this.#next = this.#first
-    this.#hash = 0
+    this.next = this.first
+    this.hash = 0
   }
 
   add(
@@ -28,33 +52,29 @@ export class RowTape {
     valueEnd: number,
     valueHash: number,
   ): void {
-    if (this.#next === this.#facts.length) this.#moveToNewArray()
-    const facts = this.#facts
-    const at = this.#next
-    facts[at + NAME_START] = nameStart
-    facts[at + NAME_END] = nameEnd
-    facts[at + NAME_HASH] = nameHash
-    facts[at + VALUE_START] = valueStart
-    facts[at + VALUE_END] = valueEnd
-    facts[at + VALUE_HASH] = valueHash
-    this.#next = at + FIELD_WIDTH
-    this.#hash = (this.#hash + fieldHash(nameHash, valueHash)) | 0
+    if (this.next === this.facts.length) this.moveToNewArray()
+    const added = noteField(this.facts, this.next, nameStart, nameEnd, nameHash, valueStart, valueEnd, valueHash)
+    this.hash = (this.hash + added) | 0
+    this.next += FIELD_WIDTH
   }
 
   finish(bytes: Buffer, view: DataView, start: number, end: number): Row {
-    const first = this.#first
-    if (this.#next - first > WIDEST_ROW) throw tooWide()
-    this.#first = this.#next
-    return new Row(bytes, view, start, end, this.#hash, this.#facts, first, ((this.#next - first) / FIELD_WIDTH) | 0)
+    const { first, next } = this
+    if (next - first > WIDEST_ROW) throw tooWide()
+    this.first = next
+    return new Row(bytes, view, start, end, this.hash, this.facts, first, ((next - first) / FIELD_WIDTH) | 0)
   }
 
-  #moveToNewArray(): void {
-    if (this.#next - this.#first > WIDEST_ROW) throw tooWide()
-    const facts = new Int32Array(Math.min(FULL_LENGTH, 4 * this.#facts.length))
-    facts.set(this.#facts.subarray(this.#first))
-    this.#facts = facts
-    this.#next -= this.#first
-    this.#first = 0
+  /** For when `next` has reached the end of `facts`. */
+  moveToNewArray(): void {
+    if (this.next - this.first > WIDEST_ROW) throw tooWide()
+    // Small arrays come from memory that the allocator has just taken back, which is still in the processor's cache.
+    const length = Math.max(Math.min(USUAL_LENGTH, 4 * this.facts.length), 2 * (this.next - this.first))
+    const facts = new Int32Array(length)
+    facts.set(this.facts.subarray(this.first))
+    this.facts = facts
+    this.next -= this.first
+    this.first = 0
   }
 }
 

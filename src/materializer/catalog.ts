@@ -37,6 +37,8 @@ export class Catalog {
   readonly #settings: TableSettings
   readonly #log: Logger
   readonly #partitionIds = new WeakMap<Partition, number>()
+  #lastOrigin: Partition | undefined
+  #lastPartitionId = 0
   /** Rules that no row has been stored under yet, so that a mistyped key can still be mended. */
   #proposed: Rules | undefined
   #shape: TableShape | undefined
@@ -138,6 +140,14 @@ export class Catalog {
   }
 
   partitionId(origin: Partition): number {
+    if (origin !== this.#lastOrigin) {
+      this.#lastOrigin = origin
+      this.#lastPartitionId = this.#findPartitionId(origin)
+    }
+    return this.#lastPartitionId
+  }
+
+  #findPartitionId(origin: Partition): number {
     let id = this.#partitionIds.get(origin)
     if (id !== undefined) return id
     const { partitions } = this.#document.value

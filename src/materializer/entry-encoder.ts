@@ -1,5 +1,6 @@
 import type { ColumnTypes } from '../changelog/columns.ts'
 import { KeyEncoder } from '../changelog/key.ts'
+import { Space } from '../state/spaces.ts'
 import { hashBytes } from '../support/bytes.ts'
 import { matchColumns, type Rules } from './catalog.ts'
 import { writeProvenance } from './provenance.ts'
@@ -33,6 +34,7 @@ export class EntryEncoder {
     const { parts } = entry
     entry.row = row
     parts.length = 0
+    parts.byte(Space.history)
     this.key.write(row, table.types, parts)
     entry.keyEnd = parts.length
     if (this.rules.sourceKey) this.#identity?.write(step.sourceRow, change.table.types, parts)
@@ -42,9 +44,10 @@ export class EntryEncoder {
     writeProvenance(parts, partitionId, table.id, change)
   }
 
-  /** Sets what follows from the entry's row and identity. */
+  /** Sets what follows from the entry's key, row and identity. */
   finish(entry: RowEntry, types: ColumnTypes): void {
     const equality = this.rules.match === 'row' ? this.equality(types) : undefined
+    entry.keyHash = hashBytes(entry.parts.view, 0, entry.keyEnd)
     entry.equality = equality
     entry.replaces = equality === undefined
     entry.hash = equality ? equality.hash(entry.row) : hashBytes(entry.parts.view, entry.keyEnd, entry.identityEnd)

@@ -18,12 +18,15 @@ import type { SinkTable, Step } from './step.ts'
 import { UnmatchedLog } from './unmatched-log.ts'
 import { WAIT_MS, WaitingRetractions } from './waiting-retractions.ts'
 
+/** Enough entries for their waits on memory to overlap, and few enough to stay in the processor's cache. */
+const QUEUE_LENGTH = 32
+
 /** Hears each change that the materializer emits. The bytes are good only during the call. */
 export type EmitListener = (op: Op, row: DataView, start: number, end: number) => void
 
 /**
  * Applies adds and retractions to the histories, one message at a time. `prepare` does all that bad data can fail and
- * changes nothing; `apply` then cannot fail on the data.
+ * changes nothing; `accept` then queues the message, and cannot fail on the data.
  */
 export class Materializer {
   readonly histories: Histories
@@ -31,16 +34,19 @@ export class Materializer {
   readonly unmatched: UnmatchedLog
   readonly waiting: WaitingRetractions
   onEmit: EmitListener | undefined
+  readonly #shard: Shard
   readonly #settings: TableSettings
   readonly #catalog: Catalog
   readonly #counters: Counters
   readonly #entries: RowEntry[] = []
   readonly #copies = new RowBuilder()
   #encoder: EntryEncoder | undefined
-  /** Of the message being applied. */
-  #ttlMs: number | undefined
+  /** How many of the entries are accepted and not yet applied. */
+  #queued = 0
+  #nowMs = 0
 
   constructor(shard: Shard, settings: TableSettings, catalog: Catalog, counters: Counters, log: Logger) {
+    this.#shard = shard
     this.#settings = settings
     this.#catalog = catalog
     this.#counters = counters
@@ -60,66 +66,95 @@ export class Materializer {
 
   prepare(steps: readonly Step[], partitionId: number): void {
     for (let i = 0; i < steps.length; i++) {
-      if (i === this.#entries.length) this.#entries.push(new RowEntry(steps[i].row))
-      this.#encoderFor(steps[i].table.rules).fill(this.#entries[i], steps[i], partitionId)
+      if (this.#queued + i === this.#entries.length) this.#entries.push(new RowEntry(steps[i].row))
+      this.#encoderFor(steps[i].table.rules).fill(this.#entries[this.#queued + i], steps[i], partitionId)
     }
   }
 
   /** With `mayWait`, a last retraction that could be half an update waits for the partition's next message. */
-  apply(steps: readonly Step[], partitionId: number, nowMs: number, mayWait: boolean, ttlMs: number | undefined): void {
+  accept(
+    steps: readonly Step[],
+    partitionId: number,
+    nowMs: number,
+    mayWait: boolean,
+    ttlMs: number | undefined,
+  ): void {
     const entries = this.#entries
-    if (steps.length > 0 && !this.#catalog.isSettled) this.#catalog.settle(steps[0].table.rules, entries[0].key())
-    this.#ttlMs = ttlMs
+    const first = this.#queued
+    if (steps.length > 0 && !this.#catalog.isSettled) this.#catalog.settle(steps[0].table.rules, entries[first].key())
     for (let i = 0; i < steps.length; i++) {
       const { isAdd, change } = steps[i]
-      const entry = entries[i]
-      if (this.waiting.count > 0) this.retractAll(this.waiting.takeBefore(entry, partitionId), nowMs)
+      const entry = entries[first + i]
+      const next = i + 1 < steps.length ? steps[i + 1] : undefined
+      entry.partitionId = partitionId
+      entry.ttlMs = ttlMs
       if (isAdd) {
-        this.#add(entry, nowMs)
-      } else if (
-        i + 1 < steps.length &&
-        steps[i + 1].isAdd &&
-        steps[i + 1].change === change &&
-        entry.isSameAs(entries[i + 1])
-      ) {
-        entries[i + 1].replaces = true
-      } else if (mayWait && i + 1 === steps.length && (change.op === '-U' || change.mayPrecedeAdd)) {
-        entries[i] = new RowEntry(entry.row)
-        this.waiting.add(entry, partitionId, nowMs + (change.op === '-U' ? WAIT_MS.updateBefore : WAIT_MS.delete))
+        entry.action = 'add'
+      } else if (next?.isAdd && next.change === change && entry.isSameAs(entries[first + i + 1])) {
+        entry.action = 'nothing'
+        entries[first + i + 1].replaces = true
+      } else if (mayWait && !next && (change.op === '-U' || change.mayPrecedeAdd)) {
+        entry.action = change.op === '-U' ? 'wait for +U' : 'wait for an add'
       } else {
-        this.#retract(entry, nowMs, change.op === 'tombstone')
+        entry.action = change.op === 'tombstone' ? 'retract if there' : 'retract'
       }
     }
-    this.#ttlMs = undefined
+    this.#queued += steps.length
+    this.#nowMs = nowMs
+    if (this.#queued >= QUEUE_LENGTH) this.flush()
+  }
+
+  /** Applies what has been accepted. It must come before any await, and before anyone reads the histories. */
+  flush(): void {
+    const entries = this.#entries
+    const count = this.#queued
+    const nowMs = this.#nowMs
+    this.#queued = 0
+    this.#shard.warmUp(entries, count)
+    for (let i = 0; i < count; i++) {
+      const entry = entries[i]
+      const { action } = entry
+      if (this.waiting.count > 0) this.retractAll(this.waiting.takeBefore(entry), nowMs)
+      if (action === 'add') this.#add(entry, nowMs)
+      else if (action === 'retract' || action === 'retract if there') this.#retract(entry, nowMs)
+      else if (action !== 'nothing') {
+        entries[i] = new RowEntry(entry.row)
+        this.waiting.add(entry, nowMs + (action === 'wait for +U' ? WAIT_MS.updateBefore : WAIT_MS.delete))
+      }
+    }
+    if (entries.length > 8 * QUEUE_LENGTH) entries.length = QUEUE_LENGTH
   }
 
   retractAll(entries: readonly RowEntry[], nowMs: number): void {
-    for (const entry of entries) this.#retract(entry, nowMs, false)
+    for (const entry of entries) this.#retract(entry, nowMs)
   }
 
   #add(entry: RowEntry, nowMs: number): void {
     const { histories } = this
-    histories.open(entry.parts.view, 0, entry.keyEnd)
+    histories.head.openHashed(entry.parts.view, entry.keyEnd, entry.keyHash)
     const isNew = histories.size === 0
     this.netChanges.beforeChange()
     histories.add(entry, nowMs)
     this.netChanges.afterChange()
     this.#counters.adds++
+    if (entry.ttlMs !== undefined) this.netChanges.setTtl(entry.ttlMs)
     this.#emit(isNew ? '+I' : '+U', entry.row.view, entry.row.start, entry.row.end)
   }
 
-  #retract(entry: RowEntry, nowMs: number, mayMiss: boolean): void {
+  #retract(entry: RowEntry, nowMs: number): void {
     const { histories } = this
-    histories.open(entry.parts.view, 0, entry.keyEnd)
+    histories.head.openHashed(entry.parts.view, entry.keyEnd, entry.keyHash)
     this.netChanges.beforeChange()
     const retracted = histories.retract(entry, nowMs)
     this.netChanges.afterChange()
     if (retracted === 'nothing') {
-      if (!mayMiss) this.unmatched.note(entry, histories, nowMs)
+      if (entry.action !== 'retract if there') this.unmatched.note(entry, histories, nowMs)
       return
     }
     this.#counters.retractions++
-    if (retracted === 'the newest row') this.#emitAfterLosing(entry.row.view, entry.row.start, entry.row.end)
+    if (retracted === 'a hidden row') return
+    if (entry.ttlMs !== undefined) this.netChanges.setTtl(entry.ttlMs)
+    this.#emitAfterLosing(entry.row.view, entry.row.start, entry.row.end)
   }
 
   /** Emits for an open history whose newest row has gone. */
@@ -132,7 +167,6 @@ export class Materializer {
   #emit(op: Op, view: DataView, start: number, end: number): void {
     if (op === '+I') this.#counters.rows++
     else if (op === '-D') this.#counters.rows--
-    if (this.#ttlMs !== undefined) this.netChanges.setTtl(this.#ttlMs)
     this.onEmit?.(op, view, start, end)
   }
 
@@ -164,6 +198,7 @@ export class Materializer {
 
   /** A copy of the visible row under this row's key. */
   visibleRow(row: Row, table: SinkTable): Row | undefined {
+    this.flush()
     const key = this.#encoderFor(table.rules).key.encode(row, table.types)
     this.histories.open(viewOf(key), 0, key.length)
     const newest = this.histories.newest()

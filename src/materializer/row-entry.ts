@@ -27,15 +27,21 @@ export function rowEnd(view: DataView, at: number): number {
 
 /** A step made ready for a history. The materializer fills a few of these again and again. */
 export class RowEntry implements Entry {
-  /** The encoded key, the identity and the provenance, one after another. */
+  /** The key of the history's record, the identity and the provenance, one after another. */
   readonly parts = new ByteWriter(64)
   keyEnd = 0
+  keyHash = 0
   identityEnd = 0
   hash = 0
   replaces = false
   row: Row
   /** Under `row`; otherwise the identity decides. */
   equality: RowEquality | undefined = undefined
+
+  action: 'add' | 'retract' | 'retract if there' | 'wait for +U' | 'wait for an add' | 'nothing' = 'retract'
+  partitionId = 0
+  /** For destinations, where messages can name one. */
+  ttlMs: number | undefined = undefined
 
   constructor(row: Row) {
     this.row = row
@@ -73,7 +79,8 @@ export class RowEntry implements Entry {
     return this.equality?.equals(this.row, other.row.view, other.row.start, other.row.end) ?? true
   }
 
+  /** Encoded, without its space. */
   key(): Buffer {
-    return Buffer.from(this.parts.bytes.subarray(0, this.keyEnd))
+    return Buffer.from(this.parts.bytes.subarray(1, this.keyEnd))
   }
 }

@@ -1,13 +1,10 @@
 import { parseRow } from '../changelog/json-reader.ts'
 import type { Document, Documents } from '../state/documents.ts'
-import { hashBytes } from '../support/bytes.ts'
 import { RowEntry } from './row-entry.ts'
 
 export interface WaitingRetraction {
   readonly entry: RowEntry
-  readonly partitionId: number
   readonly dueMs: number
-  readonly keyHash: number
 }
 
 type Stored = [parts: string, keyEnd: number, identityEnd: number, row: string, partitionId: number, dueMs: number]
@@ -16,10 +13,6 @@ type Stored = [parts: string, keyEnd: number, identityEnd: number, row: string, 
 export const WAIT_MS = { updateBefore: 1000, delete: 200 } as const
 
 const NONE: readonly RowEntry[] = []
-
-function keyHashOf(entry: RowEntry): number {
-  return hashBytes(entry.parts.view, 0, entry.keyEnd)
-}
 
 /**
  * Retractions that end what has come of their partition so far, and may be the first half of an update. Each waits for
@@ -37,10 +30,10 @@ export class WaitingRetractions {
     this.#document = documents.open('waiting', [])
     this.#waiting = []
     for (const [parts, keyEnd, identityEnd, row, partitionId, dueMs] of this.#document.value as Stored[]) {
-      const entry = Object.assign(new RowEntry(parseRow(Buffer.from(row))), { keyEnd, identityEnd })
+      const entry = Object.assign(new RowEntry(parseRow(Buffer.from(row))), { keyEnd, identityEnd, partitionId })
       entry.parts.buffer(Buffer.from(parts, 'base64'))
       finish(entry)
-      this.#list({ entry, partitionId, dueMs, keyHash: keyHashOf(entry) })
+      this.#list({ entry, dueMs })
     }
     this.#document.value = { toJSON: () => this.#waiting.map(toStored) }
   }
@@ -53,21 +46,22 @@ export class WaitingRetractions {
     return this.#waiting.some(({ dueMs }) => dueMs <= timeMs)
   }
 
-  add(entry: RowEntry, partitionId: number, dueMs: number): void {
-    this.#list({ entry, partitionId, dueMs, keyHash: keyHashOf(entry) })
+  add(entry: RowEntry, dueMs: number): void {
+    this.#list({ entry, dueMs })
     this.#document.changed()
   }
 
   #list(waiting: WaitingRetraction): void {
     this.#waiting.push(waiting)
-    this.#partitionIds.add(waiting.partitionId)
-    this.#keyHashes.add(waiting.keyHash)
+    this.#partitionIds.add(waiting.entry.partitionId)
+    this.#keyHashes.add(waiting.entry.keyHash)
   }
 
   /** Those that must be applied before this step, for the order within its partition and its key to hold. */
-  takeBefore(entry: RowEntry, partitionId: number): readonly RowEntry[] {
-    if (!this.#partitionIds.has(partitionId) && !this.#keyHashes.has(keyHashOf(entry))) return NONE
-    return this.take((waiting) => waiting.partitionId === partitionId || waiting.entry.hasKeyOf(entry))
+  takeBefore(entry: RowEntry): readonly RowEntry[] {
+    const { partitionId, keyHash } = entry
+    if (!this.#partitionIds.has(partitionId) && !this.#keyHashes.has(keyHash)) return NONE
+    return this.take((waiting) => waiting.entry.partitionId === partitionId || waiting.entry.hasKeyOf(entry))
   }
 
   take(isDue: (waiting: WaitingRetraction) => boolean): RowEntry[] {
@@ -85,13 +79,13 @@ export class WaitingRetractions {
   }
 }
 
-function toStored({ entry, partitionId, dueMs }: WaitingRetraction): Stored {
+function toStored({ entry, dueMs }: WaitingRetraction): Stored {
   return [
     entry.parts.written().toString('base64'),
     entry.keyEnd,
     entry.identityEnd,
     String(entry.row),
-    partitionId,
+    entry.partitionId,
     dueMs,
   ]
 }

@@ -7,7 +7,7 @@ import type { Step } from '../materializer/step.ts'
 import type { ResumedMessage } from '../normalize/held-messages.ts'
 import { applyOperators, checkRows } from '../normalize/user-stages.ts'
 import { badData, hasCode } from '../support/errors.ts'
-import { type Decoded, decode } from './decode.ts'
+import { decode } from './decode.ts'
 import type { MessageBatch } from './source.ts'
 import type { Table } from './table.ts'
 
@@ -21,12 +21,15 @@ export interface Fault {
 /** A batch on its way into the table. */
 export interface Work {
   readonly batch: MessageBatch
-  readonly decoded: Decoded
   /** How many of its messages are in. */
   done: number
 }
 
-/** Puts messages into a table, each whole or not at all, and leaves the positions right at every await. */
+/**
+ * Puts messages into a table, each whole or not at all, and leaves the positions right at every await. A message is
+ * decoded, normalized and queued in one go: taking a whole batch through each in turn would push it out of the
+ * processor's cache in between.
+ */
 export class Applier {
   /** Positions whose message is to become a dead letter, whatever `on-error` says. */
   readonly skips = new Set<string>()
@@ -48,14 +51,14 @@ export class Applier {
       const fault = (await this.finishPending()) ?? table.change(() => this.#applyRun(work))
       if (fault) return fault
       await table.shard.makeRoom()
-    } while (work.done < work.decoded.messages.length)
+    } while (work.done < work.batch.messages.length)
     return this.finishPending()
   }
 
   /** Applies messages until memory runs short, or one leaves work that cannot be done without waiting. */
   #applyRun(work: Work): Fault | undefined {
     const { shard, normalizer, materializer, counters, positions, options } = this.#table
-    const { messages, changes, ends, faults } = work.decoded
+    const { messages } = work.batch
     const nowMs = shard.nowMs()
     const mostBytes = shard.sizeBytes + options.budget.roomBytes
     let fault: Fault | undefined
@@ -64,15 +67,14 @@ export class Applier {
       const message = messages[i]
       isLast = i + 1 === messages.length || shard.sizeBytes > mostBytes
       const mayWait = (isLast || messages[i + 1].origin !== message.origin) && materializer.onEmit === undefined
-      const cause =
-        (faults.size > 0 ? faults.get(i) : undefined) ??
-        this.#applyMessage(message, changes, i === 0 ? 0 : ends[i - 1], ends[i], nowMs, mayWait, undefined)
+      const cause = this.#applyMessage(message, nowMs, mayWait, undefined)
       if (cause !== undefined) fault = this.#refuse(message, cause)
       if (fault) break
       work.done++
       counters.value.messages++
       isLast ||= normalizer.floors.needsSweep || normalizer.held.hasWoken
     }
+    materializer.flush()
     positions.value = { ...positions.value, ...work.batch.positionsAfter(work.done) }
     positions.changed()
     return fault
@@ -81,20 +83,21 @@ export class Applier {
   /** Gives the cause if the message is bad, and has then changed nothing. */
   #applyMessage(
     message: Message,
-    changes: readonly Change[],
-    from: number,
-    to: number,
     nowMs: number,
     mayWait: boolean,
     resumed: ResumedMessage | undefined,
   ): string | undefined {
     const { normalizer, materializer, catalog, settings } = this.#table
     const partitionId = catalog.partitionId(message.origin)
+    let changes: Change[]
     let steps: Step[] = []
     let ttlMs: number | undefined
     try {
+      changes = decode(this.#format, message)
       normalizer.begin(partitionId, steps, resumed)
-      for (let i = from; i < to; i++) this.#isStillHeld = !normalizer.normalize(changes[i], i - from)
+      for (let i = 0; i < changes.length; i++) {
+        if (!resumed || i === resumed.changeIndex) this.#isStillHeld = !normalizer.normalize(changes[i], i)
+      }
       if (settings.operators) steps = applyOperators(steps, settings.operators)
       if (settings.schema) checkRows(steps, settings.schema)
       if (settings.ttlHeader !== undefined) ttlMs = ttlOf(message, settings.ttlHeader)
@@ -104,8 +107,8 @@ export class Applier {
       normalizer.revert()
       return error.message
     }
-    materializer.apply(steps, partitionId, nowMs, mayWait, ttlMs)
-    normalizer.accept(to > from ? changes[to - 1] : undefined)
+    materializer.accept(steps, partitionId, nowMs, mayWait, ttlMs)
+    normalizer.accept(changes.length > 0 ? changes[changes.length - 1] : undefined)
     return undefined
   }
 
@@ -158,13 +161,12 @@ export class Applier {
     const table = this.#table
     const { held } = table.normalizer
     const resumed = table.shard.access(() => held.firstWoken())
-    const { message, changeIndex } = resumed
-    const { changes, faults } = await decode(this.#format, [message], this.#signal)
+    const { message } = resumed
+    await this.#format.prepare?.([message], this.#signal)
     return table.change(() => {
-      const to = Math.min(changeIndex + 1, changes.length)
       this.#isStillHeld = false
-      const cause =
-        faults.get(0) ?? this.#applyMessage(message, changes, changeIndex, to, table.shard.nowMs(), false, resumed)
+      const cause = this.#applyMessage(message, table.shard.nowMs(), false, resumed)
+      table.materializer.flush()
       const fault = cause === undefined ? undefined : this.#refuse(message, cause)
       if (fault) return fault
       if (this.#isStillHeld) held.keepWaiting()

@@ -27,7 +27,7 @@ export class Intake {
     }
   }
 
-  /** Each batch counts as in flight until it is given to `release`. */
+  /** Each batch counts as in flight until its size is given to `release`. */
   batches(source: Source, signal: AbortSignal): Observable<MessageBatch> {
     signal.addEventListener('abort', () => this.#changed$.next(), { once: true })
     return from(this.#read(source, signal))
@@ -52,8 +52,8 @@ export class Intake {
     signal.throwIfAborted()
   }
 
-  release(batch: MessageBatch): void {
-    this.#inFlightBytes -= batch.sizeBytes
+  release(sizeBytes: number): void {
+    this.#inFlightBytes -= sizeBytes
     this.#changed$.next()
   }
 }

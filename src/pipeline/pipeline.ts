@@ -18,7 +18,6 @@ import { WAIT_MS } from '../materializer/waiting-retractions.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { Mutex } from '../support/mutex.ts'
 import { Applier, type Fault, type Work } from './applier.ts'
-import { decode } from './decode.ts'
 import { Intake } from './intake.ts'
 import type { MessageBatch, Positions, Source } from './source.ts'
 import type { Table } from './table.ts'
@@ -106,9 +105,9 @@ export class Pipeline {
     this.#upkeep.start((error) => this.stop(error))
     await lastValueFrom(
       this.intake.batches(this.#source, this.#signal).pipe(
-        concatMap((batch) => this.#decode(batch)),
+        concatMap((batch) => this.#fetchSchemas(batch)),
         concatMap((work) => this.#materialize(work)),
-        mergeMap((batch) => this.#commit().then(() => this.intake.release(batch))),
+        mergeMap((sizeBytes) => this.#commit().then(() => this.intake.release(sizeBytes))),
       ),
       { defaultValue: undefined },
     )
@@ -116,14 +115,16 @@ export class Pipeline {
     await this.#commit()
   }
 
-  async #decode(batch: MessageBatch): Promise<Work> {
-    return { batch, decoded: await decode(this.#format, batch.messages, this.#signal), done: 0 }
+  async #fetchSchemas(batch: MessageBatch): Promise<Work> {
+    await this.#format.prepare?.(batch.messages, this.#signal)
+    return { batch, done: 0 }
   }
 
-  async #materialize(work: Work): Promise<MessageBatch> {
+  /** Gives only the batch's size, so that its messages are garbage before its commit is done. */
+  async #materialize(work: Work): Promise<number> {
     await this.#getPast(() => this.#applier.apply(work))
     this.#upkeep.watchWaiting()
-    return work.batch
+    return work.batch.sizeBytes
   }
 
   /** Does work in its turn, and again after each bad message that is skipped. */

@@ -2,6 +2,8 @@ const ALIGNMENT_BITS = 4
 const OFFSET_BITS = 14
 const CHUNK_BYTES = 1 << (ALIGNMENT_BITS + OFFSET_BITS)
 const FIRST_CHUNK_BYTES = 4096
+/** Each chunk has this much more than it hands out, so that `touch` need not look where it ends. */
+const TOUCH_BYTES = 192
 
 /** Freed memory returns to the system only when the collector next runs, so all arenas reuse a few chunks. */
 const spareViews: DataView[] = []
@@ -10,6 +12,7 @@ const MOST_SPARES = 32
 export interface Chunk {
   readonly id: number
   readonly view: DataView
+  readonly sizeBytes: number
   usedBytes: number
 }
 
@@ -34,16 +37,22 @@ export class Arena {
   readonly #views: (DataView | undefined)[] = [undefined]
   readonly #freeIds: number[] = []
   #open: Chunk | undefined
-  #openBytes = 0
 
   viewAt(address: number): DataView {
     return this.#views[address >>> OFFSET_BITS] as DataView
   }
 
+  /** Reads a byte from each of the first cache lines at an address. */
+  touch(address: number): number {
+    const view = this.viewAt(address)
+    const at = offsetOf(address)
+    return view.getUint8(at) ^ view.getUint8(at + 64) ^ view.getUint8(at + 128) ^ view.getUint8(at + TOUCH_BYTES - 1)
+  }
+
   /** The size must be aligned. */
   allocate(bytes: number): number {
     let chunk = this.#open
-    if (chunk === undefined || chunk.usedBytes + bytes > this.#openBytes) chunk = this.#addChunk(bytes)
+    if (chunk === undefined || chunk.usedBytes + bytes > chunk.sizeBytes) chunk = this.#addChunk(bytes)
     const address = addressOf(chunk, chunk.usedBytes)
     chunk.usedBytes += bytes
     return address
@@ -52,15 +61,13 @@ export class Arena {
   #addChunk(neededBytes: number): Chunk {
     // Chunks start small, since a process may hold a thousand arenas that are nearly empty.
     const bytes = Math.max(neededBytes, Math.min(CHUNK_BYTES, Math.max(FIRST_CHUNK_BYTES, this.sizeBytes)))
-    const view = (bytes === CHUNK_BYTES && spareViews.pop()) || new DataView(Buffer.allocUnsafeSlow(bytes).buffer)
-    const chunk = { id: this.#freeIds.pop() ?? this.#views.length, view, usedBytes: 0 }
+    const view =
+      (bytes === CHUNK_BYTES && spareViews.pop()) || new DataView(Buffer.allocUnsafeSlow(bytes + TOUCH_BYTES).buffer)
+    const chunk = { id: this.#freeIds.pop() ?? this.#views.length, view, sizeBytes: bytes, usedBytes: 0 }
     this.#views[chunk.id] = view
     this.chunks.push(chunk)
     this.sizeBytes += bytes
-    if (bytes <= CHUNK_BYTES) {
-      this.#open = chunk
-      this.#openBytes = bytes
-    }
+    if (bytes <= CHUNK_BYTES) this.#open = chunk
     return chunk
   }
 
@@ -69,9 +76,9 @@ export class Arena {
     const chunk = this.chunks.shift() as Chunk
     if (chunk === this.#open) this.#open = undefined
     empty(chunk)
-    this.sizeBytes -= chunk.view.byteLength
+    this.sizeBytes -= chunk.sizeBytes
     this.#views[chunk.id] = undefined
     this.#freeIds.push(chunk.id)
-    if (chunk.view.byteLength === CHUNK_BYTES && spareViews.length < MOST_SPARES) spareViews.push(chunk.view)
+    if (chunk.sizeBytes === CHUNK_BYTES && spareViews.length < MOST_SPARES) spareViews.push(chunk.view)
   }
 }

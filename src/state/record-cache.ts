@@ -17,6 +17,7 @@ export const KEY = 16
 const COMMITTED_HEADER_BYTES = KEY - KEY_LENGTH
 
 export const REMOVED = -1
+const LOOK_AHEAD = 32
 
 /** Changed since the last commit was sealed. */
 const UNSEALED = 1
@@ -43,6 +44,8 @@ export class RecordCache {
   dirtyBytes = 0
   /** Whether a record that has a value was ever evicted. */
   hasEvicted = false
+  /** Means nothing: storing it keeps the compiler from removing reads that only fetch memory. */
+  warmth = 0
 
   get sizeBytes(): number {
     return this.arena.sizeBytes + this.#index.sizeBytes
@@ -66,6 +69,23 @@ export class RecordCache {
         return address
       }
     }
+  }
+
+  /**
+   * Reads the memory that finding these keys will need. It changes nothing: one look-up after another would wait for
+   * main memory twice each, while the reads of these short loops are all under way at once.
+   */
+  warmUp(keys: readonly { readonly keyHash: number }[], count: number): void {
+    const index = this.#index
+    let sum = 0
+    for (let i = 0; i < count; i++) sum ^= index.addressAt(index.firstPlace(keys[i].keyHash))
+    for (let i = 0; i < count; i++) {
+      const hash = keys[i].keyHash
+      let place = index.firstPlace(hash)
+      while (index.addressAt(place) !== 0 && index.hashAt(place) !== hash) place = index.nextPlace(place)
+      if (index.addressAt(place) !== 0) sum ^= this.arena.touch(index.addressAt(place))
+    }
+    this.warmth = sum
   }
 
   /** Adds a record for a key that has none here, as LevelDB has it. The caller fills in the value. */
@@ -145,6 +165,7 @@ export class RecordCache {
   /** Appends each record that changed since the last call, once. */
   takeUnsealed(out: ByteWriter | undefined): void {
     for (let i = 0; i < this.#unsealedCount; i++) {
+      if (i % LOOK_AHEAD === 0) this.#warmUpUnsealed(i)
       const address = this.#unsealed[i]
       const view = this.arena.viewAt(address)
       const at = offsetOf(address)
@@ -157,6 +178,12 @@ export class RecordCache {
       else view.setUint8(at + FLAGS, (flags & ~UNSEALED) | JOURNALED)
     }
     this.#unsealedCount = 0
+  }
+
+  #warmUpUnsealed(from: number): void {
+    let sum = 0
+    for (let i = from; i < from + LOOK_AHEAD && i < this.#unsealedCount; i++) sum ^= this.arena.touch(this.#unsealed[i])
+    this.warmth = sum
   }
 
   /** Takes back what `takeUnsealed` gave. */

@@ -125,6 +125,11 @@ export class Shard implements MemoryUser, Sealer {
     return this.#store.slot()
   }
 
+  /** See `RecordCache.warmUp`. */
+  warmUp(keys: readonly { readonly keyHash: number }[], count: number): void {
+    this.#store.cache.warmUp(keys, count)
+  }
+
   /** Runs synchronous reads or edits of the records. An error that escapes them fails the shard. */
   access<T>(work: () => T): T {
     if (this.#refusal) throw this.#refusal

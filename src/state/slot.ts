@@ -28,18 +28,30 @@ export class Slot {
 
   /** Gives whether the record exists. */
   open(): boolean {
-    return this.#openCached() ? this.length >= 0 : this.#adopt(this.#readFromDisk(this.key, this.#hash))
+    return this.#openCached(this.#hashOfKey())
+      ? this.length >= 0
+      : this.#adopt(this.#readFromDisk(this.key, this.#hash))
+  }
+
+  /** As `open`, for a key that lies at the start of another view and whose `hashBytes` is known. */
+  openHashed(view: DataView, length: number, hash: number): boolean {
+    this.key.length = 0
+    this.key.range(view, 0, length)
+    return this.#openCached(hash) ? this.length >= 0 : this.#adopt(this.#readFromDisk(this.key, hash))
   }
 
   /** For a caller who knows what LevelDB holds for the key, or that it holds nothing that counts. */
   openKnowing(onDisk: Buffer | undefined): boolean {
-    return this.#openCached() ? this.length >= 0 : this.#adopt(onDisk)
+    return this.#openCached(this.#hashOfKey()) ? this.length >= 0 : this.#adopt(onDisk)
   }
 
-  #openCached(): boolean {
-    const { view, length } = this.key
-    this.#hash = hashBytes(view, 0, length)
-    this.#address = this.#cache.find(view, 0, length, this.#hash)
+  #hashOfKey(): number {
+    return hashBytes(this.key.view, 0, this.key.length)
+  }
+
+  #openCached(hash: number): boolean {
+    this.#hash = hash
+    this.#address = this.#cache.find(this.key.view, 0, this.key.length, hash)
     if (this.#address === 0) return false
     this.#look()
     return true

@@ -20,23 +20,27 @@ export function copyBytes(from: DataView, start: number, length: number, to: Dat
     new Uint8Array(to.buffer, to.byteOffset + at, length).set(source)
     return
   }
-  let i = 0
-  for (; i + 8 <= length; i += 8) {
-    const low = from.getInt32(start + i, true)
-    const high = from.getInt32(start + i + 4, true)
-    to.setInt32(at + i, low, true)
-    to.setInt32(at + i + 4, high, true)
+  if (length < 4) {
+    for (let i = 0; i < length; i++) to.setUint8(at + i, from.getUint8(start + i))
+    return
   }
-  for (; i < length; i++) to.setUint8(at + i, from.getUint8(start + i))
+  // The last word may cover bytes of the one before, which spares a loop of single bytes.
+  const last = length - 4
+  const lastWord = from.getInt32(start + last, true)
+  for (let i = 0; i < last; i += 4) to.setInt32(at + i, from.getInt32(start + i, true), true)
+  to.setInt32(at + last, lastWord, true)
 }
 
 export function equalBytes(a: DataView, aStart: number, b: DataView, bStart: number, length: number): boolean {
   if (length >= NATIVE_FROM_BYTES)
     return sliceOf(a, aStart, aStart + length).equals(sliceOf(b, bStart, bStart + length))
-  let i = 0
-  for (; i + 4 <= length; i += 4) if (a.getInt32(aStart + i, true) !== b.getInt32(bStart + i, true)) return false
-  for (; i < length; i++) if (a.getUint8(aStart + i) !== b.getUint8(bStart + i)) return false
-  return true
+  if (length < 4) {
+    for (let i = 0; i < length; i++) if (a.getUint8(aStart + i) !== b.getUint8(bStart + i)) return false
+    return true
+  }
+  const last = length - 4
+  for (let i = 0; i < last; i += 4) if (a.getInt32(aStart + i, true) !== b.getInt32(bStart + i, true)) return false
+  return a.getInt32(aStart + last, true) === b.getInt32(bStart + last, true)
 }
 
 /** One step of the hash. MAP's index stores its results, so it is part of the state's format. */
@@ -96,11 +100,14 @@ export class ByteWriter {
 
   /** A non-negative safe integer, seven bits a byte, the lowest first. */
   varint(value: number): void {
+    let at = this.reserve(8)
+    const { bytes } = this
     let rest = value
-    for (; rest > 0x7fffffff; rest = Math.floor(rest / 0x80)) this.byte((rest & 0x7f) | 0x80)
+    for (; rest > 0x7fffffff; rest = Math.floor(rest / 0x80)) bytes[at++] = (rest & 0x7f) | 0x80
     let small = rest | 0
-    for (; small > 0x7f; small >>= 7) this.byte((small & 0x7f) | 0x80)
-    this.byte(small)
+    for (; small > 0x7f; small >>= 7) bytes[at++] = (small & 0x7f) | 0x80
+    bytes[at] = small
+    this.length = at + 1
   }
 
   range(from: DataView, start: number, end: number): void {
