@@ -1,5 +1,5 @@
 import type { Header } from '../../../src/changelog/message.ts'
-import { ByteWriter, viewOf } from '../../../src/support/bytes.ts'
+import { ByteWriter, copyBytes, viewOf } from '../../../src/support/bytes.ts'
 import { AT, checksumOf, MAGIC, TRANSACTIONAL } from './batch.ts'
 import { CODEC_NAMES, type Codec, type CodecName } from './codecs.ts'
 
@@ -32,7 +32,7 @@ export interface Authorship {
   readonly sequence: number
 }
 
-const NO_HEADERS = Buffer.of(0)
+const NO_HEADERS = spanOf(Buffer.of(0))
 
 /** Packs one partition's records into batches. A batch passes `maxBytes` only if it holds a single record. */
 export class BatchWriter {
@@ -50,20 +50,18 @@ export class BatchWriter {
   }
 
   add(key: Span | undefined, value: Span | undefined, headers?: readonly Header[]): void {
-    const tail = headers ? encodeHeaders(headers) : NO_HEADERS
-    const fieldBytes = 2 + sizedBytes(key) + sizedBytes(value) + tail.length
+    const tail = headers ? spanOf(encodeHeaders(headers)) : NO_HEADERS
+    const fieldBytes = 2 + sizedBytes(key) + sizedBytes(value) + tail.end
     // Ten bytes hold the two varints that are not counted yet.
     if (this.#count > 0 && this.#out.length + fieldBytes + 10 > this.#maxBytes) this.#seal(this.#maxBytes)
-    const out = this.#out
     const offsetDelta = this.#count++
-    out.varint(2 * (fieldBytes + varintBytes(offsetDelta)))
-    out.byte(0) // attributes
-    out.byte(0) // time delta
-    out.varint(2 * offsetDelta)
-    writeSized(out, key)
-    writeSized(out, value)
-    if (headers) out.buffer(tail)
-    else out.byte(0)
+    const length = fieldBytes + varintBytes(offsetDelta)
+    let at = this.#out.reserve(varintBytes(length) + length)
+    const to = this.#out.view
+    at = putVarint(to, at, length)
+    to.setInt16(at, 0) // attributes and time delta
+    at = putVarint(to, at + 2, offsetDelta)
+    put(to, putSized(to, putSized(to, at, key), value), tail)
   }
 
   finish(): SealedBatch[] {
@@ -113,17 +111,28 @@ function sizedBytes(span: Span | undefined): number {
   return span ? varintBytes(span.end - span.start) + span.end - span.start : 1
 }
 
-function writeSized(out: ByteWriter, span: Span | undefined): void {
-  out.varint(span ? 2 * (span.end - span.start) : 1)
-  if (span) out.range(span.view, span.start, span.end)
+/** Each of these writes at `at`, in room that is reserved, and gives where it ended. */
+function putVarint(to: DataView, at: number, value: number): number {
+  let next = at
+  let rest = (value << 1) ^ (value >> 31)
+  for (; rest > 0x7f; rest >>>= 7) to.setUint8(next++, rest | 0x80)
+  to.setUint8(next, rest)
+  return next + 1
+}
+
+function put(to: DataView, at: number, { view, start, end }: Span): number {
+  copyBytes(view, start, end - start, to, at)
+  return at + end - start
+}
+
+function putSized(to: DataView, at: number, span: Span | undefined): number {
+  return span ? put(to, putVarint(to, at, span.end - span.start), span) : putVarint(to, at, -1)
 }
 
 function encodeHeaders(headers: readonly Header[]): Buffer {
-  const out = new ByteWriter()
-  out.varint(2 * headers.length)
-  for (const [name, value] of headers) {
-    writeSized(out, spanOf(Buffer.from(name)))
-    writeSized(out, value ? spanOf(value) : undefined)
-  }
-  return out.written()
+  const spans = headers.flatMap(([name, value]) => [spanOf(Buffer.from(name)), value ? spanOf(value) : undefined])
+  const bytes = Buffer.allocUnsafe(spans.reduce((sum, span) => sum + sizedBytes(span), varintBytes(headers.length)))
+  const to = viewOf(bytes)
+  spans.reduce((at, span) => putSized(to, at, span), putVarint(to, 0, headers.length))
+  return bytes
 }
