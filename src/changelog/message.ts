@@ -22,6 +22,8 @@ export interface Message {
   readonly valueEnd: number
   /** Why the source itself could not read this message, which then follows `on-error`. */
   readonly fault: string | undefined
+  /** The file and line of a message from a dump, whose origin is the topic that it was dumped from. */
+  readonly foundAt?: string | undefined
   /** Built on each call, so ask only where a header can matter. */
   headers(): readonly Header[]
 }

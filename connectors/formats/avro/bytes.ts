@@ -2,6 +2,7 @@ import { viewOf } from '../../../src/support/bytes.ts'
 import { badData } from '../../../src/support/errors.ts'
 import type { Count } from '../types/times.ts'
 
+const MOST_EMPTY_ITEMS = 1024
 const NOTHING = Buffer.alloc(0)
 
 /** Reads Avro's binary encoding in place, and never past the end of the message. */
@@ -86,6 +87,8 @@ export class AvroBytes {
   blockLength(): number {
     const length = Number(this.count())
     if (length < 0) this.skipCount()
+    // Only nulls and empty records take no bytes, and a great many of those would fill the memory.
+    if (Math.abs(length) > this.end - this.at + MOST_EMPTY_ITEMS) throw badData('not valid Avro: more items than bytes')
     return Math.abs(length)
   }
 

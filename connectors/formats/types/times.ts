@@ -16,15 +16,16 @@ const COLON = 0x3a
 const POWERS = [1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9]
 /** Postgres's driver stands for the infinities by counts just short of 2^63, and Debezium sends them in any unit. */
 const INFINITE_FROM = 9_223_372_036_825_200_000n
-/** Debezium's days for the infinite dates, which overflow its 32 bits. */
+/** What is left of the infinite dates in Debezium's 32 bits, by its version. No database has these days. */
 const INFINITE_DAYS = new Map([
+  [2_146_033_979, '"infinity"'],
   [-2_147_472_692, '"infinity"'],
   [-2_147_472_691, '"-infinity"'],
 ])
 
 export function writeDate(days: Count, out: ByteWriter): void {
   if (typeof days === 'bigint' || Math.abs(days) > 2 ** 31) throw badData(`${days} days is no date`)
-  const infinity = days < -2e9 ? INFINITE_DAYS.get(days) : undefined
+  const infinity = Math.abs(days) > 2e9 ? INFINITE_DAYS.get(days) : undefined
   if (infinity) {
     writeAscii(infinity, out)
     return
