@@ -55,7 +55,7 @@ class KafkaSource implements Source {
     this.#logs = new Cluster(this.#access)
     this.#groups = new Cluster(this.#access)
     this.#logs.closeOn(this.#stop.signal)
-    setMaxListeners(0, this.#stop.signal, this.#logs.signal)
+    setMaxListeners(0, this.#stop.signal)
   }
 
   async checkRebuild({ acceptCutSource }: { readonly acceptCutSource: boolean }, signal: AbortSignal): Promise<void> {

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events'
 import { byTopic, groupBy } from './calls.ts'
 import { Refusal } from './errors.ts'
 import type { Address } from './framed-socket.ts'
@@ -27,6 +28,7 @@ export class Cluster {
     this.#access = access
     this.#seeds = access.settings.brokers.map(parseAddress)
     this.#contacts = this.#seeds
+    setMaxListeners(0, this.signal)
   }
 
   /** Aborts when it is closed. */

@@ -15,7 +15,7 @@ import { asFetcher, fetchBytes, type Prefetch } from './prefetch.ts'
 import type { Cursor, Subscription } from './subscription.ts'
 
 /** The broker answers as soon as it has a byte, so this only sets how often an idle source asks. */
-const LONG_POLL_MS = 10_000
+const LONG_POLL_MS = 25_000
 const SURVEY_EVERY_MS = 5000
 const SURVEY_WHILE_WAITING_MS = 500
 const PURPOSE = 'fetch'

@@ -21,7 +21,7 @@ const PROTOCOL = 'upsink-sole-owner'
 const SESSION_MS = 10_000
 /** Longer than a session, so that a rebalance ends only once the dead are out. */
 const REBALANCE_MS = 15_000
-const HEARTBEAT_MS = 2500
+const HEARTBEAT_MS = 3000
 const JOINING = 'join'
 
 const CLAIM = { newcomer: 0, formerOwner: 1, owner: 2 } as const

@@ -100,6 +100,29 @@ describe('reading', () => {
     expect((await driver.catchUp()).messages).toHaveLength(30)
   })
 
+  test('fetches a damaged batch again, and stops if it stays damaged', async () => {
+    const topic = await kafka.createTopic()
+    await kafka.send(topic, ['row'])
+    let damagesLeft = 2
+    const request = Link.prototype.request
+    const spy = vi.spyOn(Link.prototype, 'request').mockImplementation(async function (this: Link, own) {
+      const answer: any = await request.call(this, own)
+      const records = answer.fetched?.[0]?.records
+      if (records?.length && damagesLeft-- > 0) records[records.length - 2] ^= 1
+      return answer
+    })
+    onTestFinished(() => spy.mockRestore())
+    const driver = await caughtUp(topic)
+
+    damagesLeft = Number.POSITIVE_INFINITY
+    await kafka.send(topic, ['row'])
+    expect(await driver.failure()).toMatchObject({
+      code: 'SOURCE',
+      message: expect.stringContaining(':0:1 fails its checksum'),
+    })
+    expect(driver.values).toEqual(['row'])
+  })
+
   test('sets next to no timers while it is idle', async () => {
     await caughtUp(await kafka.createTopic())
     await (await kafka.admin()).disconnect()
@@ -340,6 +363,16 @@ describe('the consumer group', () => {
     await kafka.send(topic, ['row'])
     await newer.catchUp()
     await eventually(async () => expect(await kafka.groupOffsets(newer.options.group, topic)).toEqual([1]))
+  })
+
+  test('passes to a rebuild once a dead owner has timed out', async () => {
+    const topic = await kafka.createTopic()
+    await kafka.send(topic, ['row'])
+    const dead = await caughtUp(topic)
+    dead.stop.abort()
+    const rebuilt = dead.newcomer({ isRebuilt: true })
+    await rebuilt.source.checkRebuild({ acceptCutSource: false }, rebuilt.stop.signal)
+    expect((await (await rebuilt.open()).catchUp()).values).toEqual(['row'])
   })
 
   test('is not shared with ordinary consumers', async () => {
