@@ -8,7 +8,7 @@ import type { ColumnType, TableShape } from '../../src/changelog/columns.ts'
 import { JsonReader } from '../../src/changelog/json-reader.ts'
 import { LETTER_F, LETTER_N, LETTER_T, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../../src/changelog/json-scanner.ts'
 import { Name, type Row } from '../../src/changelog/row.ts'
-import { ByteWriter } from '../../src/support/bytes.ts'
+import { ByteWriter, copyBytes } from '../../src/support/bytes.ts'
 import { UpsinkError } from '../../src/support/errors.ts'
 import type { Column } from './catalog.ts'
 import { ARRAY, BOOLEAN, NUMBER, OBJECT, STRING } from './column-types.ts'
@@ -28,26 +28,46 @@ KINDS[OPEN_ARRAY] = ARRAY
 KINDS[OPEN_OBJECT] = OBJECT
 KINDS[LETTER_N] = 0
 
-function byteSet(characters: string): Uint8Array {
-  const set = new Uint8Array(256)
-  for (const byte of Buffer.from(characters)) set[byte] = 1
-  return set
+const BACKSLASH = 0x5c
+const POINT = 0x2e
+
+/** Buffers that statements have used, for all tables: new ones for each would pile up until a full collection. */
+const spareBuffers: ByteWriter[] = []
+const MOST_SPARE_BYTES = 12 * 2 ** 20
+let spareBytes = 0
+
+function takeBuffer(): ByteWriter {
+  const spare = spareBuffers.pop()
+  spareBytes -= spare?.bytes.length ?? 0
+  return spare ?? new ByteWriter()
 }
 
-/** A value is its own input text unless it holds one of these. */
-const [NOT_IN_TEXT, NOT_IN_INTEGER] = [byteSet('\\'), byteSet('\\.eE')]
+function hasBackslash(view: DataView, start: number, end: number): boolean {
+  let found = 0
+  let at = start
+  for (; at + 4 <= end; at += 4) {
+    const word = view.getInt32(at, true) ^ 0x5c5c5c5c
+    found |= (word - 0x01010101) & ~word & 0x80808080
+  }
+  for (; at < end; at++) if (view.getUint8(at) === BACKSLASH) return true
+  return found !== 0
+}
+
+/** Whether there is no fraction, exponent or escape. */
+function isPlainInteger(view: DataView, start: number, end: number): boolean {
+  for (let at = start; at < end; at++) if (view.getUint8(at) > 0x39 || view.getUint8(at) === POINT) return false
+  return true
+}
 
 class ColumnArray {
   readonly column: Column
   readonly name: Name
-  readonly out = new ByteWriter()
+  readonly out = takeBuffer()
   count = 0
   kinds = 0
   readonly #declared: ColumnType | undefined
   readonly #isKey: boolean
-  readonly #isDated: boolean
-  /** Undefined for a type whose every value needs `inputText`. */
-  readonly #specialBytes: Uint8Array | undefined
+  readonly #form: 'text' | 'integer' | 'dated' | 'other'
 
   constructor(column: Column, table: TableShape) {
     const { name, scalar, isArray } = column
@@ -55,38 +75,31 @@ class ColumnArray {
     this.name = new Name(name)
     this.#declared = table.types.get(name)
     this.#isKey = table.key.includes(name)
-    this.#isDated = DATED_TYPES.includes(scalar)
-    const isSpecial = isArray || scalar === 'bytea' || JSON_TYPES.includes(scalar)
-    this.#specialBytes = isSpecial ? undefined : INTEGERS.includes(scalar) ? NOT_IN_INTEGER : NOT_IN_TEXT
+    if (isArray || scalar === 'bytea' || JSON_TYPES.includes(scalar)) this.#form = 'other'
+    else this.#form = INTEGERS.includes(scalar) ? 'integer' : DATED_TYPES.includes(scalar) ? 'dated' : 'text'
+    this.out.length = 0
     this.out.reserve(HEADER_BYTES)
   }
 
-  add(bytes: Buffer, start: number, end: number): void {
+  add({ bytes, view }: Row, start: number, end: number): void {
     const kind = KINDS[bytes[start]]
     this.kinds |= kind
     const quotes = kind === STRING ? 1 : 0
     if (kind === 0) this.addText(null)
-    else if (!this.#copy(bytes, start + quotes, end - quotes)) this.#convert(bytes.toString('utf8', start, end))
+    else if (this.#isInputText(view, start + quotes, end - quotes)) {
+      const length = end - start - 2 * quotes
+      const at = this.out.reserve(4 + length)
+      this.out.view.setInt32(at, length)
+      copyBytes(view, start + quotes, length, this.out.view, at + 4)
+      this.count++
+    } else this.#convert(bytes.toString('utf8', start, end))
   }
 
-  /** Says whether the bytes could be taken as they are. */
-  #copy(from: Buffer, start: number, end: number): boolean {
-    const special = this.#specialBytes
-    if (!special || (this.#isDated && from[start] <= 0x30)) return false
-    const at = this.out.reserve(4 + end - start)
-    const to = this.out.bytes
-    let seen = 0
-    for (let read = start, write = at + 4; read < end; read++, write++) {
-      to[write] = from[read]
-      seen |= special[from[read]]
-    }
-    if (seen !== 0) {
-      this.out.length = at
-      return false
-    }
-    this.out.view.setInt32(at, end - start)
-    this.count++
-    return true
+  /** Whether `inputText` would give these very bytes, as it does for most values. */
+  #isInputText(view: DataView, start: number, end: number): boolean {
+    if (this.#form === 'integer') return isPlainInteger(view, start, end)
+    if (this.#form === 'other' || (this.#form === 'dated' && view.getUint8(start) <= 0x30)) return false
+    return !hasBackslash(view, start, end)
   }
 
   #convert(json: string): void {
@@ -133,7 +146,7 @@ export class ColumnArrays {
     for (let field = 0; field < row.fieldCount; field++) {
       const array = this.#arrayOf(row, field)
       if (array) {
-        array.add(row.bytes, row.valueStart(field), row.valueEnd(field))
+        array.add(row, row.valueStart(field), row.valueEnd(field))
         found++
       } else if (this.#strangers.size <= MOST_COLUMNS) {
         const name = row.name(field)
@@ -161,6 +174,15 @@ export class ColumnArrays {
   /** The columns that it was made with, and those of the rows that are not among them. */
   survey(): Survey {
     return new Map([...this.#arrays.map(({ column, kinds }) => [column.name, kinds] as const), ...this.#strangers])
+  }
+
+  /** Lets other statements use the buffers. The first column takes the last one given back, which is its size. */
+  release(): void {
+    for (const { out } of this.#arrays.toReversed()) {
+      if (spareBytes + out.bytes.length > MOST_SPARE_BYTES || spareBuffers.length >= MOST_COLUMNS) return
+      spareBytes += out.bytes.length
+      spareBuffers.push(out)
+    }
   }
 
   /** One for each column that is not generated. */

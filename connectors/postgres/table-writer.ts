@@ -10,7 +10,7 @@ import { migrate, planMigration, type Survey } from './migration.ts'
 import type { Database, Session } from './sessions.ts'
 import { deleteStatement, insertStatement, upsertStatement } from './statements.ts'
 
-const STATEMENT_BYTES = 4 * 2 ** 20
+const STATEMENT_BYTES = 2 ** 20
 /** Fewer new keys than this are not worth a statement of their own. */
 const FEWEST_PLAIN_INSERTS = 500
 const UNIQUE_VIOLATION = '23505'
@@ -77,26 +77,31 @@ export class TableWriter implements Connection {
     requireUniqueIndex(layout, place, table)
     const key = keyColumns(layout, table)
     const written = layout.columns.filter(({ isWritten }) => isWritten)
-    const run = async (statement: string, part: NetChange[], columns: Column[]): Promise<void> => {
-      for (let done = 0; done < part.length; ) {
-        const arrays = gather(part, done, columns, table)
-        const survey = arrays.survey()
-        if (planMigration(layout, survey, table).length > 0) throw new NeedsMigration(survey)
-        await session.rows(statement, arrays.parameters())
-        done += arrays.rowCount
-      }
-    }
     const isNew = (change: NetChange): boolean => change.previousStart === change.rowStart
     const inserts = this.#trustsNewKeys ? rows.filter(isNew) : []
     const hasInserts = inserts.length >= FEWEST_PLAIN_INSERTS
     // Deletes come first, so that they free the values of any other unique index.
-    await run(
-      deleteStatement(place, key),
-      changes.filter(({ isDelete }) => isDelete),
-      key,
-    )
-    await run(upsertStatement(place, written, key), hasInserts ? rows.filter((row) => !isNew(row)) : rows, written)
-    if (hasInserts) await run(insertStatement(place, written, key), inserts, written)
+    const parts: [string, NetChange[], Column[]][] = [
+      [deleteStatement(place, key), changes.filter(({ isDelete }) => isDelete), key],
+      [upsertStatement(place, written, key), hasInserts ? rows.filter((row) => !isNew(row)) : rows, written],
+      [insertStatement(place, written, key), hasInserts ? inserts : [], written],
+    ]
+    // Each statement is made while Postgres runs the one before.
+    let running: Promise<unknown> = Promise.resolve()
+    try {
+      for (const [statement, part, columns] of parts) {
+        for (let done = 0; done < part.length; ) {
+          const arrays = gather(part, done, columns, table)
+          const survey = arrays.survey()
+          if (planMigration(layout, survey, table).length > 0) throw new NeedsMigration(survey)
+          await running
+          running = session.rows(statement, arrays.parameters()).then(() => arrays.release())
+          done += arrays.rowCount
+        }
+      }
+    } finally {
+      await running
+    }
   }
 }
 

@@ -40,6 +40,8 @@ export function isVoid(change: NetChange): boolean {
 export class ChangeMerger {
   /** The number of keys. */
   size = 0
+  /** False if no change can expire. */
+  mayExpire = false
   readonly #ignoresPreviousRows: boolean
   readonly #blocks: Buffer[] = []
   readonly #views: DataView[] = []
@@ -69,6 +71,7 @@ export class ChangeMerger {
     if (this.#slots.length > 64 * Math.max(this.size, FIRST_SLOTS)) this.#slots = new Int32Array(2 * FIRST_SLOTS)
     else this.#slots.fill(0)
     this.size = 0
+    this.mayExpire = false
     this.#block = -1
     this.#usedBytes = 0
   }
@@ -80,6 +83,7 @@ export class ChangeMerger {
       const change = new NetChange(changes, view, start)
       const slot = this.#slotOf(change)
       const expiry = expiryOf(change.ttlMs)
+      if (expiry !== NO_TTL) this.mayExpire = true
       if (this.#slots[slot + 1] === 0) this.#store(slot, this.size++, change, change, expiry)
       else this.#update(slot, change, expiry)
       start = change.end

@@ -62,10 +62,7 @@ export class Lane {
     const { host, plan, ledger } = this.#context
     const progress = this.#progress
     const isLive = (change: NetChange): boolean => expiresAtMs(change) > progress.expiredUntilMs
-    const findNextExpiry = (): number =>
-      window.least(this.#number, progress.done, (change) =>
-        isLive(change) ? expiresAtMs(change) : Number.POSITIVE_INFINITY,
-      )
+    const findNextExpiry = (): number => window.nextExpiryMs(this.#number, progress.done, progress.expiredUntilMs)
     // A fill leaves a mark even where it changes no row, so that the state it replaces is refused from then on.
     let mustMark = plan.qos === 'exactly-once' && ledger.progress.spools[0]?.kind === 'fill'
     await sweepExpired(this.#context, window, this.#number, halt)

@@ -1,6 +1,6 @@
 import type { TableShape } from '../changelog/columns.ts'
 import type { NetChange } from '../changelog/net-changes.ts'
-import { type ChangeMerger, isVoid } from './change-merger.ts'
+import { type ChangeMerger, expiresAtMs, isVoid } from './change-merger.ts'
 import type { WindowRecord } from './ledger.ts'
 import type { BatchLimits } from './plan.ts'
 import { laneFinder } from './routing.ts'
@@ -43,12 +43,13 @@ export class OpenWindow {
     return { changes, done: next }
   }
 
-  /** The least that `measure` gives for the lane's changes after the first `done`. */
-  least(lane: number, done: number, measure: (change: NetChange) => number): number {
-    let least = Number.POSITIVE_INFINITY
-    for (let next = done; next < this.#lanes.length; next++) {
-      if (this.#lanes[next] === lane) least = Math.min(least, measure(this.#merger.at(next)))
+  /** When the first of the lane's changes past `done` expires, of those that outlast `afterMs`. */
+  nextExpiryMs(lane: number, done: number, afterMs: number): number {
+    let nextMs = Number.POSITIVE_INFINITY
+    for (let next = done; this.#merger.mayExpire && next < this.#lanes.length; next++) {
+      const expiryMs = expiresAtMs(this.#merger.at(next))
+      if (this.#lanes[next] === lane && expiryMs > afterMs) nextMs = Math.min(nextMs, expiryMs)
     }
-    return least
+    return nextMs
   }
 }
