@@ -1,4 +1,3 @@
-import { publicAddress } from './addresses.ts'
 import type { ConnectorOptions, ForwardingRoot } from './destinations-config.ts'
 import {
   type ConfigPath,
@@ -11,7 +10,7 @@ import {
   urlsOf,
 } from './destinations-settings.ts'
 import { topicName } from './kafka/config.ts'
-import { nameProblem, tableNameOf } from './postgres/names.ts'
+import { databaseAddress, nameProblem, tableNameOf } from './postgres/names.ts'
 
 export interface ForwardingProblem {
   readonly path: ConfigPath
@@ -39,6 +38,8 @@ export function checkForwarding(config: ForwardingRoot): ForwardingProblem[] {
         problems.push({ path: settings.path, message: `the sink ${sink} has another destination of this name` })
       }
     }
+    // Stored changes may name an error handling that no destination does.
+    for (const [, use] of redirectsOf(config, sink)) problems.push(...checkAddress(config, use))
     for (const use of usesOf(config, sink, destinations)) {
       problems.push(...checkAddress(config, use), ...checkName(config, use))
       const targets = targetsOf(config, use)
@@ -90,10 +91,15 @@ function* usesOf(config: ForwardingRoot, sink: string, destinations: Destination
   for (const { options, path, pathOf } of destinations) {
     yield { sink, options, prefix: options.prefix ?? '', path, contextPath: pathOf('context') }
   }
+  for (const [name, use] of redirectsOf(config, sink)) {
+    if (destinations.some(({ options }) => options['error-handling'] === name)) yield use
+  }
+}
+
+function* redirectsOf(config: ForwardingRoot, sink: string): Iterable<[string, Use]> {
   for (const [name, { 'redirect-to': options }] of Object.entries(config.forwarding?.['error-handling'] ?? {})) {
-    if (!options || !destinations.some((destination) => destination.options['error-handling'] === name)) continue
     const path = ['forwarding', 'error-handling', name, 'redirect-to']
-    yield { sink, options, prefix: '', path, contextPath: [...path, 'context'] }
+    if (options) yield [name, { sink, options, prefix: '', path, contextPath: [...path, 'context'] }]
   }
 }
 
@@ -139,7 +145,7 @@ function targetsOf(config: ForwardingRoot, { sink, options, prefix }: Use): stri
   }
   if (options.type !== 'postgres') return []
   const { schema = 'public', table } = tableNameOf(options, sink)
-  return urlsOf(config, options).map((url) => JSON.stringify([publicAddress(url), schema, prefix + table]))
+  return urlsOf(config, options).map((url) => JSON.stringify([databaseAddress(url), schema, prefix + table]))
 }
 
 function unknown(kind: string, name: string, known: object = {}): string {

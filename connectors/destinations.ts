@@ -3,7 +3,6 @@ import type { Destination } from '../src/outbox/destination.ts'
 import type { BatchLimits, DestinationPlan } from '../src/outbox/plan.ts'
 import { DEFAULT_RETRY } from '../src/support/backoff.ts'
 import { UpsinkError } from '../src/support/errors.ts'
-import { publicAddress } from './addresses.ts'
 import type { ConnectorOptions, ForwardingRoot } from './destinations-config.ts'
 import {
   clusterOf,
@@ -14,7 +13,7 @@ import {
   urlsOf,
 } from './destinations-settings.ts'
 
-import { tableNameOf } from './postgres/names.ts'
+import { databaseAddress, tableNameOf } from './postgres/names.ts'
 
 const MIB = 2 ** 20
 const DEFAULT_QUOTA_BYTES = 8192 * MIB
@@ -101,7 +100,7 @@ async function makeConnector(config: ForwardingRoot, sink: string, options: Conn
       return {
         destination: createPostgresDestination({ urls, schema, table }),
         target: `postgres ${JSON.stringify([schema, table])}`,
-        address: urls.map(publicAddress).sort().join(),
+        address: urls.map(databaseAddress).sort().join(),
         batch: TRANSACTION,
       }
     }

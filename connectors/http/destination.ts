@@ -5,7 +5,7 @@ import type { Writer } from '../../src/outbox/destination.ts'
 import { type Batch, type Connection, type Destination, RetryLater } from '../../src/outbox/destination.ts'
 import { ByteWriter } from '../../src/support/bytes.ts'
 import { UpsinkError } from '../../src/support/errors.ts'
-import { endpointsOf } from '../addresses.ts'
+import { endpointsOf } from '../endpoints.ts'
 
 export interface HttpSettings {
   readonly urls: readonly string[]

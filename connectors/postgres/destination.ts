@@ -1,5 +1,5 @@
 import type { Connection, Destination, Writer } from '../../src/outbox/destination.ts'
-import { endpointsOf } from '../addresses.ts'
+import { endpointsOf } from '../endpoints.ts'
 import { BEGIN, Fence, prepareBookkeeping } from './bookkeeping.ts'
 import { findPlace, readLayout, requireUniqueIndex } from './catalog.ts'
 import { afterFirstConnect } from './errors.ts'

@@ -23,3 +23,10 @@ export function tableNameOf({ schema, table }: Partial<TableName>, sink: string)
 export function quoteName(name: string): string {
   return `"${name.replaceAll('"', '""')}"`
 }
+
+/** One spelling for a database's place, without the credentials or the options, which may be secret. */
+export function databaseAddress(url: string): string {
+  const { hostname, port, pathname, searchParams, username } = new URL(url)
+  const database = pathname.length > 1 ? pathname : `/${username}`
+  return `postgres://${searchParams.get('host') ?? hostname}:${searchParams.get('port') ?? (port || 5432)}${database}`
+}

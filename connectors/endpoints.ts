@@ -1,9 +1,3 @@
-/** A URL without its credentials or its query, either of which may be secret. */
-export function publicAddress(url: string): string {
-  const { protocol, host, pathname } = new URL(url)
-  return `${protocol}//${host}${pathname}`
-}
-
 /** Names for a destination's URLs that are safe to log and store. The path is left out: a webhook's is its secret. */
 export function endpointsOf(urls: readonly string[]): Map<string, string> {
   const endpoints = new Map<string, string>()
