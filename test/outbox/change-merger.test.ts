@@ -6,7 +6,8 @@ import { ChangeMerger } from '../../src/outbox/change-merger.ts'
 import { mergeByKey } from '../../src/outbox/merge-by-key.ts'
 import { pageOf, Scratch } from '../../src/outbox/spool.ts'
 import { ByteWriter } from '../../src/support/bytes.ts'
-import { range, scratchFolder } from './fake-host.ts'
+import { scratchDir } from '../support/scratch.ts'
+import { range } from './fake-host.ts'
 
 type Plain = { key: string; previous?: string; row?: string; ttlMs: number }
 
@@ -81,7 +82,7 @@ it('takes no more memory for a key that keeps changing', () => {
 })
 
 it('merges more than fits in memory, and leaves no file behind', async () => {
-  const dir = scratchFolder()
+  const dir = scratchDir()
   const scratch = new Scratch(dir, 16_000, new AbortController().signal)
   const changes = range(6000).map((v) => ({
     key: `${(v * 7919) % 2500}`,

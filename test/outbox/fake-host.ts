@@ -1,5 +1,3 @@
-import { mkdtempSync, rmSync } from 'node:fs'
-import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { pino } from 'pino'
@@ -14,6 +12,7 @@ import type { FrozenTable, OutboxEntry, OutboxHost } from '../../src/outbox/host
 import { Outbox } from '../../src/outbox/outbox.ts'
 import type { DestinationPlan, Terms } from '../../src/outbox/plan.ts'
 import { ByteWriter } from '../../src/support/bytes.ts'
+import { scratchDir } from '../support/scratch.ts'
 
 /** A row to put, as an object or as JSON, or the key of one to delete. */
 export type Edit = { put: object | string; ttlMs?: number } | { remove: object | string; ttlMs?: number }
@@ -22,12 +21,6 @@ export const put = (id: unknown, v: unknown, ttlMs?: number): Edit => ({ put: { 
 export const remove = (id: unknown): Edit => ({ remove: { id } })
 export const range = (count: number) => [...Array(count).keys()]
 
-export function scratchFolder(): string {
-  const dir = mkdtempSync(join(tmpdir(), 'upsink-outbox-'))
-  onTestFinished(() => rmSync(dir, { recursive: true, force: true }))
-  return dir
-}
-
 /** A table and its journal in memory. It trims all that is released at once, so reading too far back fails. */
 export class FakeHost implements OutboxHost {
   sink = 'orders'
@@ -35,7 +28,7 @@ export class FakeHost implements OutboxHost {
   stateId = 'state-1'
   epoch = 0
   isRebuilt = false
-  dir = join(scratchFolder(), 'outbox')
+  dir = join(scratchDir(), 'outbox')
   readonly logs: any[] = []
   readonly log = pino({}, { write: (line) => this.logs.push(JSON.parse(line)) })
   /** Time moves only when a test moves it, and the outbox's waits are cut a hundredfold. */
@@ -158,10 +151,4 @@ export async function eventually(isMet: () => unknown): Promise<void> {
   for (const deadline = Date.now() + 50_000; !(await isMet()); await sleep(2)) {
     if (Date.now() > deadline) throw new Error(`never met: ${isMet}`)
   }
-}
-
-export async function collect<T>(items: AsyncIterable<T>): Promise<T[]> {
-  const all: T[] = []
-  for await (const item of items) all.push(item)
-  return all
 }

@@ -2,8 +2,9 @@ import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:f
 import { join } from 'node:path'
 import { firstValueFrom } from 'rxjs'
 import { describe, expect, it } from 'vitest'
+import { toArray } from '../support/scratch.ts'
 import { FakeDestination } from './fake-destination.ts'
-import { collect, eventually, FakeHost, planOf, put, range, remove } from './fake-host.ts'
+import { eventually, FakeHost, planOf, put, range, remove } from './fake-host.ts'
 
 const STRANGER = ['{"id":99}', '{"id":99,"v":"theirs"}'] as const
 
@@ -206,7 +207,7 @@ describe('fills', () => {
     await outbox.resume('replica')
     await outbox.settled()
     expect(destination.history()).toEqual(['1=a', '2=b', '1=gone', '2=b'])
-    await expect(collect(outbox.verify('replica'))).rejects.toMatchObject({ code: 'CONFIG' })
+    await expect(toArray(outbox.verify('replica'))).rejects.toMatchObject({ code: 'CONFIG' })
   })
 
   it('has nothing to fill while the sink has no key', async () => {
@@ -234,7 +235,7 @@ describe('verify and resync', () => {
     destination.table().delete('{"id":1}')
     destination.table().set('{"id":2}', '{"id":2,"v":"wrong"}').set('{"id":3}', '{"v":3.0,"id":3}')
     destination.table().set('{"id":-1}', '{"id":-1}')
-    expect((await collect(outbox.verify('replica'))).sort((a, b) => a.kind.localeCompare(b.kind))).toEqual([
+    expect((await toArray(outbox.verify('replica'))).sort((a, b) => a.kind.localeCompare(b.kind))).toEqual([
       { kind: 'different', key: '{"id":2}', expected: '{"id":2,"v":2}', found: '{"id":2,"v":"wrong"}' },
       { kind: 'extra', key: '{"id":-1}', found: '{"id":-1}' },
       { kind: 'missing', key: '{"id":1}', expected: '{"id":1,"v":1}' },
@@ -242,7 +243,7 @@ describe('verify and resync', () => {
     await outbox.resync('replica')
     await outbox.settled()
     expect(destination.history().slice(1500).sort()).toEqual(['-1=gone', '1=1', '2=2'])
-    expect(await collect(outbox.verify('replica'))).toEqual([])
+    expect(await toArray(outbox.verify('replica'))).toEqual([])
   })
 
   it('does not take changes on their way for differences, and still finds a true one', async () => {
@@ -256,7 +257,7 @@ describe('verify and resync', () => {
       host.commit(...range(25).map((id) => ((id + v) % 7 ? put(id, v) : remove(id))))
       if (++v % 3 === 0) await outbox.settled()
     }
-    expect(await collect(outbox.verify('replica'))).toMatchObject([{ key: '{"id":"odd"}' }])
+    expect(await toArray(outbox.verify('replica'))).toMatchObject([{ key: '{"id":"odd"}' }])
   })
 
   it('shows what a paused destination lacks, and says so if it cannot be reached', async () => {
@@ -264,8 +265,8 @@ describe('verify and resync', () => {
     const outbox = await host.open(planOf(destination))
     await outbox.pause('replica')
     host.commit(put(3, 'c'))
-    expect(await collect(outbox.verify('replica'))).toMatchObject([{ kind: 'missing', key: '{"id":3}' }])
+    expect(await toArray(outbox.verify('replica'))).toMatchObject([{ kind: 'missing', key: '{"id":3}' }])
     destination.isDown = true
-    await expect(collect(outbox.verify('replica'))).rejects.toMatchObject({ code: 'DESTINATION' })
+    await expect(toArray(outbox.verify('replica'))).rejects.toMatchObject({ code: 'DESTINATION' })
   })
 })

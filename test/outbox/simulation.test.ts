@@ -3,20 +3,11 @@ import { join } from 'node:path'
 import { setTimeout as sleep, setImmediate as turn } from 'node:timers/promises'
 import { describe, expect, it } from 'vitest'
 import type { QualityOfService } from '../../src/outbox/plan.ts'
+import { seeded, toArray } from '../support/scratch.ts'
 import { FakeDestination } from './fake-destination.ts'
-import { collect, FakeHost, planOf, put, range, remove } from './fake-host.ts'
+import { FakeHost, planOf, put, range, remove } from './fake-host.ts'
 
 const SEEDS = Number(process.env.UPSINK_SEEDS ?? 2)
-
-function randomOf(seed: number) {
-  let state = Math.imul(seed + 1, 0x9e3779b1) || 1
-  return (below: number) => {
-    state ^= state << 13
-    state ^= state >>> 17
-    state ^= state << 5
-    return (state >>> 0) % below
-  }
-}
 
 interface Scenario {
   readonly qos: QualityOfService
@@ -27,7 +18,7 @@ interface Scenario {
 
 /** Commits while the destination fails in every way and the outbox is killed and given other options. Then it heals. */
 async function simulate(seed: number, { qos, hasRejections, hasExpiry, hasResyncs }: Scenario) {
-  const random = randomOf(seed)
+  const random = seeded(seed)
   const host = new FakeHost()
   const destination = new FakeDestination(qos === 'exactly-once' ? qos : 'at-least-once')
   destination.rejects = (row) => Boolean(hasRejections) && JSON.parse(row).v % 23 === 0
@@ -117,7 +108,7 @@ async function simulate(seed: number, { qos, hasRejections, hasExpiry, hasResync
   destination.isDown = false
   await outbox.resume('replica')
   await outbox.settled()
-  const differences = await collect(outbox.verify('replica'))
+  const differences = await toArray(outbox.verify('replica'))
   await outbox.close()
 
   expect(host.released).toBe(host.entries.length)
