@@ -125,8 +125,9 @@ export class JsonReader extends JsonScanner {
     let value = 0
     for (let at = start; at < this.at; at++) {
       const digit = this.bytes[at] - 0x30
-      if (digit >>> 0 > 9 || at - start >= 15) return Number(this.bytes.toString('latin1', start, this.at))
       value = value * 10 + digit
+      if (digit >>> 0 > 9 || value > Number.MAX_SAFE_INTEGER)
+        return Number(this.bytes.toString('latin1', start, this.at))
     }
     return value
   }

@@ -1,7 +1,7 @@
 import { ByteWriter } from '../support/bytes.ts'
 import { JsonReader, rowOnOneLine } from './json-reader.ts'
 import { CLOSE_OBJECT, COLON, COMMA, OPEN_OBJECT } from './json-scanner.ts'
-import type { Name, Row } from './row.ts'
+import type { Row } from './row.ts'
 import { RowTape, refuseRepeatedNames } from './row-tape.ts'
 
 const BLOCK_BYTES = 64 * 1024
@@ -43,13 +43,6 @@ export class RowBuilder {
     const start = this.#separate()
     this.#block.text(JSON.stringify(name))
     return this.#endName(start, this.#scanFrom(start))
-  }
-
-  /** As `name`, for one that is used often. */
-  named(name: Name): this {
-    const start = this.#separate()
-    this.#block.range(name.json, 0, name.spelling.length)
-    return this.#endName(start, name.hash)
   }
 
   /** Starts a field with the name of another row's; its value must follow. */

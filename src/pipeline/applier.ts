@@ -113,7 +113,8 @@ export class Applier {
   }
 
   /** Keeps a bad message as a dead letter, or gives the fault that stops the sink at it. */
-  #refuse(message: Message, cause: string): Fault | undefined {
+  #refuse(message: Message, fault: string): Fault | undefined {
+    const cause = message.foundAt ? `${fault} (at ${message.foundAt})` : fault
     const { deadLetters, settings } = this.#table
     const position = describePosition(message.origin, message.offset)
     if (!this.skips.delete(position)) {
@@ -152,8 +153,7 @@ export class Applier {
       () => materializer.truncateOpen((row) => floors.isSweptAway(row), shard.nowMs()),
       this.#signal,
     )
-    for await (const _ of normalizer.sourceRows.sweep(shard, (row) => floors.isSweptAway(row)))
-      this.#signal.throwIfAborted()
+    for await (const _ of normalizer.sweepTruncated()) this.#signal.throwIfAborted()
     floors.finishSweep()
   }
 

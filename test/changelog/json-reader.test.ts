@@ -143,9 +143,8 @@ test('a built row is just as its text would be read', () => {
           builder.fieldFrom(source, field)
           continue
         }
-        ;[() => builder.name(name), () => builder.named(new Name(name)), () => builder.nameFrom(source, field)][
-          choose(3)
-        ]()
+        if (choose(2)) builder.name(name)
+        else builder.nameFrom(source, field)
         if (choose(2)) builder.valueFrom(source, field)
         else builder.json(` ${spell(model.get(name)!, choose)} `)
       }

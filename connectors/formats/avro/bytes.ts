@@ -24,6 +24,13 @@ export class AvroBytes {
 
   /** An int or a long: a zigzag varint. */
   count(): Count {
+    const byte = this.at < this.end ? this.bytes[this.at] : 0x80
+    if (byte >= 0x80) return this.#widerCount()
+    this.at++
+    return (byte >> 1) ^ -(byte & 1)
+  }
+
+  #widerCount(): Count {
     const { bytes, end } = this
     let at = this.at
     let bits = 0
@@ -58,7 +65,14 @@ export class AvroBytes {
   }
 
   skipCount(): void {
-    while (this.bytes[this.take(1)] >= 0x80);
+    let { at } = this
+    while (at < this.end && this.bytes[at] >= 0x80) at++
+    this.take(at + 1 - this.at)
+  }
+
+  /** Takes the choice in a union of null and one other type, if `nullBranch` is not -1, and says whether it is null. */
+  takesNull(nullBranch: number): boolean {
+    return nullBranch >= 0 && this.index(2) === nullBranch
   }
 
   /** One of `limit` choices, as of a union or an enum. */

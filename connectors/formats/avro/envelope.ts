@@ -2,7 +2,6 @@ import type { Change } from '../../../src/changelog/change.ts'
 import type { Format } from '../../../src/changelog/format.ts'
 import type { Message } from '../../../src/changelog/message.ts'
 import type { Row } from '../../../src/changelog/row.ts'
-import { equalBytes, viewOf } from '../../../src/support/bytes.ts'
 import { badData } from '../../../src/support/errors.ts'
 import { DebeziumEvents, type DebeziumOp, isNotice, OPS } from '../debezium/events.ts'
 import { SOURCE_FIELDS, type SourceField } from '../debezium/source-block.ts'
@@ -10,12 +9,10 @@ import { isTombstone, unknownWord } from '../messages.ts'
 import type { RowReader, RowReading } from '../rows.ts'
 import type { RowDecoder } from '../types/row-decoder.ts'
 import { AvroBytes } from './bytes.ts'
-import { fieldsOf, RowPlan } from './rows.ts'
-import type { AvroField, AvroSchema } from './schema.ts'
+import { RowPlan } from './row-plan.ts'
+import { type AvroField, type AvroSchema, fieldsOf } from './schema.ts'
 import { FRAME_BYTES, type SchemaCache } from './schema-cache.ts'
-import { compileSkip } from './transcoder.ts'
-
-type Step = (avro: AvroBytes) => void
+import { recordStep, type Step, textStep } from './steps.ts'
 
 /** Undefined for a notice, which has nothing to read. */
 type EnvelopePlan = { readonly read: Step; readonly decoder: RowDecoder } | undefined
@@ -58,24 +55,23 @@ export class AvroEnvelopes implements Format {
   }
 
   #plan(schema: AvroSchema): EnvelopePlan {
-    const fields = fieldsOf(schema) ?? []
+    const fields = schema.type === 'record' ? schema.fields : []
     const names = fields.map(({ name }) => name)
     if (isNotice(names)) return undefined
-    const imageFields = (image: string) => fieldsOf(fields.find(({ name }) => name === image)?.schema)
-    const columns = imageFields('after')
+    const columns = fieldsOf(fields.find(({ name }) => name === 'after')?.schema)
     if (!names.includes('op') || !(columns || names.includes('message'))) {
       const guess = names.includes('__deleted') ? 'debezium-flat-avro' : 'upsert-avro'
       throw badData(`the message seems to be ${guess}: its schema has no "op" with a row in "after"`)
     }
     const after = new RowPlan(columns ?? [], this.#reading)
-    // Debezium names one record for both images, and Flink writes two of the same fields.
-    const before = new RowPlan(imageFields('before') ?? [], this.#reading)
-    const read = recordStep(schema, ({ name, schema: type }) => {
+    const read = recordStep(fields, ({ name, schema: type }) => {
       if (name === 'op') return textStep(type, (text) => (this.#op = text))
-      if (!fieldsOf(type)) return undefined
-      if (name === 'before') return unlessNull(type, (avro) => (this.#before = before.read(avro)))
-      if (name === 'after') return unlessNull(type, (avro) => (this.#after = after.read(avro)))
-      return name === 'source' ? recordStep(type, (field) => this.#sourceStep(field)) : undefined
+      if (type.type !== 'record') return undefined
+      if (name === 'source') return recordStep(type.fields, (field) => this.#sourceStep(field))
+      if (name === 'after') return (avro) => (this.#after = after.read(avro))
+      if (name !== 'before') return undefined
+      const before = type.fields === columns ? after : new RowPlan(type.fields, this.#reading)
+      return (avro) => (this.#before = before.read(avro))
     })
     const plan = { read, decoder: after.decoder }
     this.#plans.set(schema, plan)
@@ -86,48 +82,7 @@ export class AvroEnvelopes implements Format {
     const { source } = this.#events
     const field: SourceField | undefined = SOURCE_FIELDS.find((known) => known === name)
     if (!field) return undefined
-    return eachBranch(schema, (branch) =>
-      branch.type === 'int' || branch.type === 'long'
-        ? (avro) => source.setNumber(field, Number(avro.count()))
-        : textStep(branch, (text) => source.setText(field, text)),
-    )
+    if (schema.type === 'int' || schema.type === 'long') return (avro) => source.setNumber(field, Number(avro.count()))
+    return textStep(schema, (text) => source.setText(field, text))
   }
-}
-
-/** A step for each type that a value may have. Where there is none, the value is skipped. */
-function eachBranch(schema: AvroSchema, stepOf: (branch: AvroSchema) => Step | undefined): Step {
-  if (schema.type !== 'union') return stepOf(schema) ?? compileSkip(schema)
-  const steps = schema.branches.map((branch) => eachBranch(branch, stepOf))
-  return (avro) => steps[avro.index(steps.length)](avro)
-}
-
-function unlessNull(schema: AvroSchema, step: Step): Step {
-  return eachBranch(schema, (branch) => (branch.type === 'null' ? undefined : step))
-}
-
-function recordStep(schema: AvroSchema, stepOf: (field: AvroField) => Step | undefined): Step {
-  const steps = (fieldsOf(schema) ?? []).map((field) => stepOf(field) ?? compileSkip(field.schema))
-  return unlessNull(schema, (avro) => {
-    for (let i = 0; i < steps.length; i++) steps[i](avro)
-  })
-}
-
-/** These texts mostly repeat from message to message, and comparing bytes costs less than making a string. */
-function textStep(schema: AvroSchema, take: (text: string) => void): Step {
-  let lastBytes = viewOf(Buffer.alloc(0))
-  let lastText = ''
-  return eachBranch(schema, (branch) => {
-    if (branch.type === 'enum') return (avro) => take(branch.symbols[avro.index(branch.symbols.length)])
-    if (branch.type !== 'string') return undefined
-    return (avro) => {
-      const start = avro.takeSized()
-      const length = avro.at - start
-      if (length === 1 && avro.bytes[start] < 0x80) return take(String.fromCharCode(avro.bytes[start]))
-      if (length !== lastBytes.byteLength || !equalBytes(lastBytes, 0, avro.view, start, length)) {
-        lastText = avro.bytes.toString('utf8', start, avro.at)
-        lastBytes = viewOf(Buffer.from(lastText))
-      }
-      take(lastText)
-    }
-  })
 }

@@ -1,42 +1,11 @@
-import { Name, type Row } from '../../../src/changelog/row.ts'
-import { RowBuilder } from '../../../src/changelog/row-builder.ts'
+import type { Row } from '../../../src/changelog/row.ts'
 import { badData } from '../../../src/support/errors.ts'
 import { JsonRows, type RowReader, type RowReading } from '../rows.ts'
-import { RowDecoder, withDeclared } from '../types/row-decoder.ts'
+import type { RowDecoder } from '../types/row-decoder.ts'
 import { AvroBytes } from './bytes.ts'
-import { type AvroField, type AvroSchema, withoutNull } from './schema.ts'
+import { RowPlan } from './row-plan.ts'
+import type { AvroSchema } from './schema.ts'
 import { FRAME_BYTES, type SchemaCache, schemaIdAt } from './schema-cache.ts'
-import { compile, type Transcode } from './transcoder.ts'
-import { avroValueType } from './value-types.ts'
-
-const builder = new RowBuilder()
-
-/** How the fields of one Avro record become a row. */
-export class RowPlan {
-  /** For what is left to do: the declared types. */
-  readonly decoder: RowDecoder
-  readonly jsonDecoder: RowDecoder
-  readonly #names: Name[]
-  readonly #values: Transcode[]
-
-  constructor(fields: readonly AvroField[], { declared, standIns }: RowReading) {
-    const own = new Map(fields.map(({ name, schema }) => [name, avroValueType(schema)]))
-    const columns = withDeclared(own, declared)
-    const left = [...columns].map(
-      ([name, type]) => [name, type === own.get(name) ? { type: type.type } : type] as const,
-    )
-    this.decoder = new RowDecoder(new Map(left), standIns?.forColumns(own))
-    this.jsonDecoder = new RowDecoder(columns)
-    this.#names = fields.map(({ name }) => new Name(name))
-    this.#values = fields.map(({ schema }) => compile(schema))
-  }
-
-  read(avro: AvroBytes): Row {
-    builder.begin()
-    for (let i = 0; i < this.#values.length; i++) this.#values[i](avro, builder.named(this.#names[i]).out, 1)
-    return builder.finish()
-  }
-}
 
 /** A top-level schema: null where the value is, and undefined where it is no record and no column is named for it. */
 type Branches = (RowPlan | null | undefined)[]
@@ -90,10 +59,4 @@ export class AvroRows implements RowReader {
     this.#plans.set(schema, branches)
     return branches
   }
-}
-
-/** The fields of a record that may be null. */
-export function fieldsOf(schema: AvroSchema | undefined): AvroField[] | undefined {
-  const record = schema && withoutNull(schema)
-  return record?.type === 'record' ? record.fields : undefined
 }

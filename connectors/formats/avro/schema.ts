@@ -76,6 +76,7 @@ function parse(json: unknown, namespace: string, named: Map<string, AvroSchema>)
     if (typeof field?.name !== 'string') throw refusal(`a field of ${name} has no name`)
     record.fields.push({ name: field.name, schema: inner(field.type, name.replace(/\.?[^.]*$/, '')) })
   }
+  if (new Set(record.fields.map((field) => field.name)).size < fields.length) throw refusal(`${name} has a field twice`)
   return record
 }
 
@@ -87,9 +88,15 @@ function refusal(cause: string): Error {
   return badData(`the schema is not valid Avro: ${cause}`)
 }
 
-/** The one type beside null that a value can have, if there is just one. */
-export function withoutNull(schema: AvroSchema): AvroSchema | undefined {
-  if (schema.type !== 'union') return schema
-  const others = schema.branches.filter((branch) => branch.type !== 'null')
-  return others.length === 1 ? others[0] : undefined
+/** Parts a union of null and one other type into those two. Any other type is all `rest`, and its `nullBranch` is -1. */
+export function splitNull(schema: AvroSchema): { nullBranch: number; rest: AvroSchema } {
+  const branches = schema.type === 'union' && schema.branches.length === 2 ? schema.branches : []
+  const nullBranch = branches.findIndex(({ type }) => type === 'null')
+  return { nullBranch, rest: nullBranch < 0 ? schema : branches[1 - nullBranch] }
+}
+
+/** The fields of a record that may be null. */
+export function fieldsOf(schema: AvroSchema | undefined): AvroField[] | undefined {
+  const record = schema && splitNull(schema).rest
+  return record?.type === 'record' ? record.fields : undefined
 }

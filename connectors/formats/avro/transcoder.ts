@@ -6,7 +6,7 @@ import {
   OPEN_ARRAY,
   OPEN_OBJECT,
 } from '../../../src/changelog/json-scanner.ts'
-import { ByteWriter, viewOf } from '../../../src/support/bytes.ts'
+import { type ByteWriter, viewOf } from '../../../src/support/bytes.ts'
 import { badData } from '../../../src/support/errors.ts'
 import { LIMITS } from '../../../src/support/limits.ts'
 import { VARIABLE_DECIMAL } from '../connect/logical-types.ts'
@@ -72,9 +72,9 @@ export function compile(schema: AvroSchema): Transcode {
   }
 }
 
-const transcodeString: Transcode = (avro, out) => writeJsonString(avro.view, avro.takeSized(), avro.at, out)
+export const transcodeString: Transcode = (avro, out) => void writeJsonString(avro.view, avro.takeSized(), avro.at, out)
 
-const transcodeInteger: Transcode = (avro, out) => {
+export const transcodeInteger: Transcode = (avro, out) => {
   const count = avro.count()
   if (typeof count === 'number') writeInteger(count, out)
   else writeAscii(String(count), out)
@@ -130,21 +130,3 @@ function requireRoom(out: ByteWriter, depth: number): void {
   if (depth >= LIMITS.nestingDepth) throw badData(`values nest deeper than the limit of ${LIMITS.nestingDepth}`)
   if (out.length > MOST_JSON_BYTES) throw badData(`a row would be larger than ${MOST_JSON_BYTES / 2 ** 20} MiB as JSON`)
 }
-
-/** Takes a value that nothing needs. */
-export function compileSkip(schema: AvroSchema): (avro: AvroBytes) => void {
-  if (schema.type === 'null') return () => {}
-  if (schema.type === 'int' || schema.type === 'long' || schema.type === 'enum') return (avro) => avro.skipCount()
-  if (schema.type === 'string' || schema.type === 'bytes') return (avro) => void avro.takeSized()
-  if (schema.type === 'union') {
-    const branches = schema.branches.map(compileSkip)
-    return (avro) => branches[avro.index(branches.length)](avro)
-  }
-  const transcode = compile(schema)
-  return (avro) => {
-    discarded.length = 0
-    transcode(avro, discarded, 1)
-  }
-}
-
-const discarded = new ByteWriter()

@@ -2,7 +2,7 @@ import type { ColumnKind } from '../../../src/changelog/columns.ts'
 import { fixedDecimal, logicalType, VARIABLE_DECIMAL } from '../connect/logical-types.ts'
 import { countedType, DATE_TYPE } from '../types/scalar-types.ts'
 import { arrayType, plainType, UNTYPED, type ValueType } from '../types/value-type.ts'
-import { type AvroSchema, withoutNull } from './schema.ts'
+import { type AvroSchema, splitNull } from './schema.ts'
 
 const AVRO_TIMES = new Map<unknown, ValueType>([
   ['date', DATE_TYPE],
@@ -32,8 +32,7 @@ const PLAIN_KINDS: Partial<Record<AvroSchema['type'], ColumnKind>> = {
 
 /** Connect's name for a type comes first, since Avro's own says "an instant" of Connect's timestamps with no zone. */
 export function avroValueType(given: AvroSchema): ValueType {
-  const schema = withoutNull(given)
-  if (!schema) return UNTYPED
+  const schema = splitNull(given).rest
   const { type, attributes } = schema
   if (schema.type === 'array') return arrayType(avroValueType(schema.items))
   if (schema.type === 'record') {

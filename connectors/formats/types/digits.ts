@@ -24,12 +24,18 @@ export function writeInteger(value: number, out: ByteWriter, leastWidth = 1): vo
   if (value < 0) out.byte(0x2d)
   const size = Math.abs(value)
   if (size >= 1e9) {
-    const low = size % 1e9
-    writeInteger((size - low) / 1e9, out, leastWidth - 9)
-    writePadded(low, 9, out)
+    const high = quotient(size, 1e9)
+    writeInteger(high, out, leastWidth - 9)
+    writePadded(size - high * 1e9, 9, out)
     return
   }
   let width = 1
   for (let bound = 10; size >= bound; bound *= 10) width++
   writePadded(size, Math.max(width, leastWidth), out)
+}
+
+/** Of two safe integers that are not negative, rounded down. `%` on doubles is slow, and `/` alone may round up. */
+export function quotient(dividend: number, divisor: number): number {
+  const estimate = Math.floor(dividend / divisor)
+  return estimate * divisor > dividend ? estimate - 1 : estimate
 }

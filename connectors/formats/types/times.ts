@@ -4,7 +4,7 @@
 import { QUOTE } from '../../../src/changelog/json-scanner.ts'
 import type { ByteWriter } from '../../../src/support/bytes.ts'
 import { badData } from '../../../src/support/errors.ts'
-import { writeAscii, writeInteger, writePadded } from './digits.ts'
+import { quotient, writeAscii, writeInteger, writePadded } from './digits.ts'
 
 /** A bigint only where no double holds it. */
 export type Count = number | bigint
@@ -43,8 +43,8 @@ export function writeCounted(kind: CountedKind, count: Count, unitDigits: number
   let seconds: number
   let fraction: number
   if (typeof size === 'number') {
-    fraction = size % unit
-    seconds = (size - fraction) / unit
+    seconds = quotient(size, unit)
+    fraction = size - seconds * unit
   } else if (size >= INFINITE_FROM) {
     writeAscii(isNegative ? '"-infinity"' : '"infinity"', out)
     return

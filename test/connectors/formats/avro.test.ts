@@ -1,6 +1,7 @@
 import avro from 'avsc'
 import fc from 'fast-check'
 import { afterAll, describe, expect, test } from 'vitest'
+import { parseRow } from '../../../src/changelog/json-reader.ts'
 import { damaged, SEEDED } from '../../changelog/json-arbitraries.ts'
 import { openFormat, SOURCE, STAMP, unscaled } from './harness.ts'
 import { startRegistry } from './registry-server.ts'
@@ -75,6 +76,8 @@ describe('values', async () => {
     await fc.assert(
       fc.asyncProperty(all, async (value) => {
         const [{ row }] = await upserts.fetchAndDecode(write(value))
+        const built = upserts.changes(write(value))[0].row!
+        expect(built.hash).toBe(parseRow(Buffer.from(String(built))).hash)
         expect({ ...row, long: BigInt(row.long), double: Number(row.double) }).toEqual({
           ...value,
           bytes: value.bytes.toString('base64'),
