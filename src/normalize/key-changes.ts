@@ -3,43 +3,86 @@
 //
 //   key:    the space | the old key's id | the new key's id | the log position as JSON
 //   value:  from the delete, the old row as JSON, or "null" if none was stored; from the create, nothing
+//
+// A row that a create's placeholders were filled from stays for as long as the new key lives. A connector that resends
+// may delete that key again, as it did before the row moved in, and nothing else could then fill the resent create.
+//
+//   key:    the space | the new key's id
+//   value:  the create's provenance | the old row as JSON
 
 import type { Change } from '../changelog/change.ts'
 import { parseRow } from '../changelog/json-reader.ts'
 import type { Row } from '../changelog/row.ts'
+import { readProvenance, writeProvenance } from '../materializer/provenance.ts'
+import type { Shard } from '../state/shard.ts'
 import type { Slot } from '../state/slot.ts'
 import { keyIn, Space } from '../state/spaces.ts'
+import { ByteWriter, VarintReader, viewOf } from '../support/bytes.ts'
+import { comparePositions } from './log-order.ts'
 
 const NO_ROW = 'null'
 
-/** The note between the two halves of one key change. */
-export class KeyChangeNote {
+/** One half of a key change, with the ids of both keys. */
+export interface Move {
+  readonly from: Buffer
+  readonly to: Buffer
+  readonly change: Change
+}
+
+export class KeyChanges {
   readonly #slot: Slot
-  readonly #key: Buffer
-  readonly #value: Buffer | undefined
 
-  constructor(slot: Slot, oldId: Buffer, newId: Buffer, change: Change) {
-    this.#slot = slot
-    this.#key = keyIn(Space.keyChange, oldId, newId, Buffer.from(JSON.stringify(change.position ?? [])))
-    this.#value = slot.get(this.#key)
+  constructor(shard: Shard) {
+    this.#slot = shard.slot()
   }
 
-  get hasSeenDelete(): boolean {
-    return this.#value !== undefined && this.#value.length > 0
-  }
-
-  get oldRow(): Row | undefined {
-    return this.#value && this.hasSeenDelete && this.#value.toString() !== NO_ROW ? parseRow(this.#value) : undefined
+  /** What a create can know of the row that it moved from. */
+  lookUp(move: Move): { hasSeenDelete: boolean; oldRow: Row | undefined } {
+    const note = this.#slot.get(noteKey(move))
+    const hasSeenDelete = note !== undefined && note.length > 0
+    return {
+      hasSeenDelete,
+      oldRow: hasSeenDelete && note.toString() !== NO_ROW ? parseRow(note) : this.#remembered(move),
+    }
   }
 
   /** A half that is sent again leaves no note, since the other half may not come again to remove it. */
-  finishDelete(oldRow: Row | undefined, isNew: boolean): void {
-    if (this.#value?.length === 0) this.#slot.set(this.#key, undefined)
-    else if (isNew && !this.#value) this.#slot.set(this.#key, Buffer.from(oldRow?.toString() ?? NO_ROW))
+  noteDelete(move: Move, oldRow: Row | undefined, isCreateToCome: boolean): void {
+    const note = this.#slot.get(noteKey(move))
+    if (note?.length === 0) this.#slot.remove()
+    else if (!note && isCreateToCome) this.#slot.set(noteKey(move), Buffer.from(oldRow?.toString() ?? NO_ROW))
   }
 
-  finishCreate(isNew: boolean): void {
-    if (this.hasSeenDelete) this.#slot.set(this.#key, undefined)
-    else if (isNew) this.#slot.set(this.#key, Buffer.alloc(0))
+  noteCreate(move: Move, isDeleteToCome: boolean): void {
+    if (this.#slot.get(noteKey(move))?.length) this.#slot.remove()
+    else if (isDeleteToCome) this.#slot.set(noteKey(move), Buffer.alloc(0))
   }
+
+  remember(move: Move, oldRow: Row, partitionId: number, tableId: number): void {
+    const value = new ByteWriter()
+    writeProvenance(value, partitionId, tableId, move.change)
+    value.range(oldRow.view, oldRow.start, oldRow.end)
+    this.#slot.set(keyIn(Space.movedRow, move.to), value.written())
+  }
+
+  #remembered({ to, change }: Move): Row | undefined {
+    const value = this.#slot.get(keyIn(Space.movedRow, to))
+    if (!value) return undefined
+    const reader = new VarintReader(viewOf(value), 0)
+    const { position = [] } = readProvenance(reader)
+    return comparePositions(position, change.position ?? []) === 0 ? parseRow(value, reader.at) : undefined
+  }
+
+  /** For a key that is deleted for good. */
+  forget(id: ByteWriter): void {
+    const { key } = this.#slot
+    key.length = 0
+    key.byte(Space.movedRow)
+    key.range(id.view, 0, id.length)
+    if (this.#slot.open()) this.#slot.remove()
+  }
+}
+
+function noteKey({ from, to, change }: Move): Buffer {
+  return keyIn(Space.keyChange, from, to, Buffer.from(JSON.stringify(change.position ?? [])))
 }

@@ -5,19 +5,21 @@ import type { Row } from '../changelog/row.ts'
 import type { Catalog } from '../materializer/catalog.ts'
 import type { Counters } from '../materializer/counters.ts'
 import type { Materializer } from '../materializer/materializer.ts'
+import { provenanceAt } from '../materializer/provenance.ts'
 import type { Step } from '../materializer/step.ts'
 import type { Shard } from '../state/shard.ts'
-import type { Slot } from '../state/slot.ts'
+import { Space, wholeSpace } from '../state/spaces.ts'
 import { ByteWriter } from '../support/bytes.ts'
 import { badData } from '../support/errors.ts'
 import { Floors } from './floors.ts'
 import { HeldMessages, type ResumedMessage } from './held-messages.ts'
 import { HighMarks, type Novelty } from './high-marks.ts'
-import { KeyChangeNote } from './key-changes.ts'
+import { KeyChanges, type Move } from './key-changes.ts'
 import { fillPlaceholders, overlay } from './placeholders.ts'
 import { Projection } from './projection.ts'
 import { SourceRows } from './source-rows.ts'
 import { type PlanSettings, type TablePlan, TablePlans } from './table-plans.ts'
+import { TombstoneTables } from './tombstone-tables.ts'
 
 const NO_COLUMNS: readonly string[] = []
 
@@ -36,8 +38,8 @@ export class Normalizer {
   readonly #projection: Projection
   readonly #plans: TablePlans
   readonly #highMarks: HighMarks
-  readonly sourceRows: SourceRows
-  readonly #notes: Slot
+  readonly #sourceRows: SourceRows
+  readonly #keyChanges: KeyChanges
   readonly #id = new ByteWriter(64)
   readonly #onAccept: (() => void)[] = []
   // The change in hand.
@@ -51,12 +53,12 @@ export class Normalizer {
     this.#materializer = materializer
     this.#counters = counters
     this.#projection = new Projection(settings.table.columns)
-    this.#plans = new TablePlans(settings, catalog, this.#projection)
+    this.#plans = new TablePlans(settings, catalog, this.#projection, new TombstoneTables(shard.documents))
     this.floors = new Floors(shard.documents)
     this.held = new HeldMessages(shard)
     this.#highMarks = new HighMarks(shard.documents)
-    this.sourceRows = new SourceRows(shard.slot())
-    this.#notes = shard.slot()
+    this.#sourceRows = new SourceRows(shard.slot())
+    this.#keyChanges = new KeyChanges(shard)
   }
 
   /** Starts a message, whose steps go into `steps`. `resumed` is set for one that was held. */
@@ -68,13 +70,12 @@ export class Normalizer {
 
   /** Gives false if the change is a resumed one that has to wait on. */
   normalize(change: Change, changeIndex: number): boolean {
-    const isTombstone = change.op === 'tombstone'
-    if (!this.#plans.isWanted(change.table, isTombstone)) return this.#later(() => this.#counters.filteredChanges++)
-    if (change.op === 'truncate')
-      return this.#later(() => this.floors.raise(this.#catalog.tableId(change.table.name), change))
+    const table = this.#plans.wantedTable(change, this.#partitionId)
+    if (table === undefined) return this.#later(() => this.#counters.filteredChanges++)
+    if (change.op === 'truncate') return this.#later(() => this.floors.raise(this.#catalog.tableId(table.name), change))
     // A tombstone says too little to settle the defaults by, and has nothing to delete before they are.
-    if (isTombstone && (!this.#catalog.isSettled || this.#catalog.rules?.match === 'row')) return true
-    const plan = this.#plans.of(change.table)
+    if (change.op === 'tombstone' && (!this.#catalog.isSettled || this.#catalog.rules?.match === 'row')) return true
+    const plan = this.#plans.of(table)
     const image = change.row as Row
     const hasSourceKey = plan.sourceKey !== undefined && (plan.isKeyNamed || plan.sourceKey.isWholeIn(image))
     const isBehind =
@@ -91,14 +92,24 @@ export class Normalizer {
 
   /** `last` is the message's last change, if it has any. */
   accept(last: Change | undefined): void {
-    this.sourceRows.accept()
+    this.#sourceRows.accept()
     if (last?.position !== undefined) this.#highMarks.advance(this.#partitionId, last)
     if (this.#onAccept.length > 0) for (const effect of this.#onAccept.splice(0)) effect()
   }
 
   revert(): void {
-    this.sourceRows.revert()
+    this.#sourceRows.revert()
     this.#onAccept.length = 0
+  }
+
+  /** Removes, a page at a time, what is kept here of rows that a truncate has reached. */
+  async *sweepTruncated(): AsyncGenerator<void> {
+    const slot = this.#shard.slot()
+    for (const space of [Space.sourceRow, Space.movedRow]) {
+      yield* this.#shard.visit(wholeSpace(space), slot, () => {
+        if (this.floors.isSweptAway(provenanceAt(slot.view, slot.start))) slot.remove()
+      })
+    }
   }
 
   #later(effect: () => void): true {
@@ -123,23 +134,30 @@ export class Normalizer {
     const isAdd = change.op === '+I' || change.op === '+U' || change.op === 'update'
     const isStale = this.floors.isUnder(plan.id, change)
     const usesSourceRows = hasSourceKey && plan.keepsSourceRows
-    const note = hasSourceKey && change.otherKey ? this.#meetOtherHalf(change, plan, isAdd, isStale) : undefined
     const missing = change.unavailable ? this.#projection.columns(change.unavailable) : NO_COLUMNS
-    if (note && isAdd) {
-      const isNew = this.#novelty(change) === 'new'
-      if (missing.length > 0 && isNew && !note.hasSeenDelete && !isStale && !this.#resumed?.isOverdue) return false
-      this.#later(() => note.finishCreate(isNew))
-    }
+    const isMove = hasSourceKey && change.otherKey !== undefined
+    const movedRow = isMove && isAdd ? this.#arrive(change, plan, missing.length > 0 && !isStale) : undefined
+    if (movedRow === 'not yet') return false
+    if (isMove && !isAdd) this.#depart(change, plan, isStale)
     if (isStale) return this.#later(() => this.#counters.staleChanges++)
+    const image = change.row as Row
     if (!isAdd) {
-      this.#retract(change.row as Row, change, plan, usesSourceRows)
+      if (hasSourceKey && change.op === '-D' && this.#novelty(change) === 'new') {
+        this.#keyChanges.forget(this.#idOf(image, change, plan))
+      }
+      this.#retract(image, change, plan, usesSourceRows)
       return true
     }
 
-    const image = change.row as Row
     let row: Row | undefined = this.#projection.row(image)
     if (change.isPartial || missing.length > 0) {
-      row = this.#completed(row, missing, change, plan, usesSourceRows, note)
+      const oldImage = change.before && (plan.sourceKey?.isWholeIn(change.before) ?? true) ? change.before : image
+      row = this.#completed(
+        row,
+        missing,
+        change,
+        isMove ? movedRow : this.#lastRow(oldImage, change, plan, usesSourceRows),
+      )
       if (!row) return this.#later(() => this.#counters.staleChanges++)
     }
     if (change.op === 'update' && !change.before && plan.rules.match === 'row') {
@@ -153,48 +171,55 @@ export class Normalizer {
     return true
   }
 
-  #meetOtherHalf(change: Change, plan: TablePlan, isCreate: boolean, isStale: boolean): KeyChangeNote {
-    const image = change.row as Row
-    const [ownId, otherId] = [image, change.otherKey as Row].map((row) => this.#idOf(row, change, plan).copy())
-    const note = new KeyChangeNote(this.#notes, isCreate ? otherId : ownId, isCreate ? ownId : otherId, change)
-    if (isCreate) return note
+  #moveOf(change: Change, plan: TablePlan, isCreate: boolean): Move {
+    const [own, other] = [change.row, change.otherKey].map((row) => this.#idOf(row as Row, change, plan).copy())
+    return isCreate ? { from: other, to: own, change } : { from: own, to: other, change }
+  }
+
+  /** Takes the delete of a key change. */
+  #depart(change: Change, plan: TablePlan, isStale: boolean): void {
+    const move = this.#moveOf(change, plan, false)
     const novelty = this.#novelty(change)
-    const oldRow = isStale ? undefined : this.#lastRow(image, change, plan, plan.keepsSourceRows)
+    const oldRow = isStale ? undefined : this.#lastRow(change.row as Row, change, plan, plan.keepsSourceRows)
     this.#later(() => {
-      note.finishDelete(oldRow, novelty !== 'resent')
-      this.held.wake(otherId)
+      this.#keyChanges.noteDelete(move, oldRow, novelty === 'new' || (novelty === 'level' && oldRow !== undefined))
+      this.held.wake(move.to)
     })
-    return note
+  }
+
+  /** Takes the create of a key change, and gives the row that it moved from. */
+  #arrive(change: Change, plan: TablePlan, needsOldRow: boolean): Row | undefined | 'not yet' {
+    const move = this.#moveOf(change, plan, true)
+    const novelty = this.#novelty(change)
+    const { hasSeenDelete, oldRow } = this.#keyChanges.lookUp(move)
+    // On one partition the delete comes first, at the same position, and may itself be held behind an earlier change.
+    const isDeleteToCome =
+      !hasSeenDelete && (novelty === 'new' || (novelty === 'level' && this.held.isHolding(move.from)))
+    if (needsOldRow && !oldRow && isDeleteToCome && !this.#resumed?.isOverdue) return 'not yet'
+    const partitionId = this.#partitionId
+    this.#later(() => {
+      this.#keyChanges.noteCreate(move, isDeleteToCome)
+      if (needsOldRow && oldRow) this.#keyChanges.remember(move, oldRow, partitionId, plan.id)
+    })
+    return oldRow
   }
 
   /** The row that this image's source key had last. Under `row` old images are whole, so that is the image itself. */
   #lastRow(image: Row, change: Change, plan: TablePlan, usesSourceRows: boolean): Row | undefined {
-    if (usesSourceRows) return this.sourceRows.get(this.#idOf(image, change, plan))
+    if (usesSourceRows) return this.#sourceRows.get(this.#idOf(image, change, plan))
     const row = this.#projection.row(image)
     if (plan.rules.match === 'row') return image === change.row && change.op !== '-D' ? undefined : row
     return this.#materializer.hasWholeKey(row, plan) ? this.#materializer.visibleRow(row, plan) : undefined
   }
 
   /** Gives undefined for a resent change that can no longer be filled: later changes have done its work. */
-  #completed(
-    row: Row,
-    missing: readonly string[],
-    change: Change,
-    plan: TablePlan,
-    usesSourceRows: boolean,
-    note: KeyChangeNote | undefined,
-  ): Row | undefined {
+  #completed(row: Row, missing: readonly string[], change: Change, last: Row | undefined): Row | undefined {
     const { before } = change
-    const hasOldKey = before !== undefined && (plan.sourceKey?.isWholeIn(before) ?? true)
-    const isFirstSending = note !== undefined && (note.hasSeenDelete || this.#novelty(change) === 'new')
-    const last = isFirstSending
-      ? note.oldRow
-      : this.#lastRow(hasOldKey ? before : (change.row as Row), change, plan, usesSourceRows)
     const whole = change.isPartial && last ? overlay(last, row) : row
     if (missing.length === 0) return whole
     const filled = fillPlaceholders(whole, missing, [last, before && this.#projection.row(before)])
     if (filled || this.#novelty(change) === 'resent') return filled
-    const cause = isFirstSending
+    const cause = change.otherKey
       ? 'the key that it moved from has no stored row'
       : 'no earlier row is stored to fill it from'
     throw badData(`the row holds a placeholder for an unchanged value in ${JSON.stringify(missing)}, and ${cause}`)
@@ -226,14 +251,14 @@ export class Normalizer {
     const foundOld = hasOldKey && this.#retractSourceRow(before, change, plan)
     const foundOwn = this.#retractSourceRow(image, change, plan)
     if (hasOldKey && !foundOld && !foundOwn && plan.isImageSafe) this.#retractOldImage(before, change, plan)
-    this.sourceRows.put(this.#idOf(image, change, plan), row, this.#partitionId, plan.id, change)
+    this.#sourceRows.put(this.#idOf(image, change, plan), row, this.#partitionId, plan.id, change)
   }
 
   #retractSourceRow(image: Row, change: Change, plan: TablePlan): boolean {
     const id = this.#idOf(image, change, plan)
-    const stored = this.sourceRows.get(id)
+    const stored = this.#sourceRows.get(id)
     if (!stored) return false
-    this.sourceRows.remove(id)
+    this.#sourceRows.remove(id)
     this.#pushRetraction(stored, image, change, plan)
     return true
   }

@@ -6,10 +6,9 @@
 import type { Change } from '../changelog/change.ts'
 import type { Row } from '../changelog/row.ts'
 import { RowBuilder } from '../changelog/row-builder.ts'
-import { type Provenance, provenanceAt, readProvenance, writeProvenance } from '../materializer/provenance.ts'
-import type { Shard } from '../state/shard.ts'
+import { readProvenance, writeProvenance } from '../materializer/provenance.ts'
 import type { Slot } from '../state/slot.ts'
-import { Space, wholeSpace } from '../state/spaces.ts'
+import { Space } from '../state/spaces.ts'
 import { ByteWriter, copyBytes, VarintReader } from '../support/bytes.ts'
 
 /** Its edits can be taken back until the message is accepted, since a later row of the same message may be bad. */
@@ -46,14 +45,6 @@ export class SourceRows {
   remove(id: ByteWriter): void {
     this.#openForEdit(id)
     this.#slot.remove()
-  }
-
-  /** Removes the rows that a truncate has reached, a page at a time. */
-  sweep(shard: Shard, isGone: (provenance: Provenance) => boolean): AsyncGenerator<void> {
-    const slot = this.#slot
-    return shard.visit(wholeSpace(Space.sourceRow), slot, () => {
-      if (isGone(provenanceAt(slot.view, slot.start))) slot.remove()
-    })
   }
 
   accept(): void {

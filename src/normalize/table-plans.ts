@@ -1,10 +1,14 @@
-import type { SourceTable } from '../changelog/change.ts'
+import type { Logger } from 'pino'
+import type { Change, SourceTable } from '../changelog/change.ts'
 import { KeyEncoder } from '../changelog/key.ts'
+import { describePosition } from '../changelog/message.ts'
 import { type Catalog, matchColumns } from '../materializer/catalog.ts'
 import { includesAll, isSameSet, sourceName, type TableSettings } from '../materializer/settings.ts'
 import type { SinkTable } from '../materializer/step.ts'
 import { badData } from '../support/errors.ts'
+import { LogLimit } from '../support/log-limit.ts'
 import type { Projection } from './projection.ts'
+import type { TombstoneTables } from './tombstone-tables.ts'
 
 /** How one source table's changes are made whole. */
 export interface TablePlan extends SinkTable {
@@ -23,11 +27,12 @@ export interface PlanSettings {
   /** Names of the tables to keep, with `*` for any run of characters; all if undefined. */
   readonly tables: readonly string[] | undefined
   readonly hasOperators: boolean
+  readonly log: Logger
 }
 
 /** A pattern matches a whole name, or the end of one from a dot on: `orders` matches `shop.public.orders`. */
 function tablePattern(patterns: readonly string[]): RegExp {
-  const literal = (text: string): string => text.replace(/[^\w]/g, (sign) => `[${sign.replace(/[\\\]^]/, '\\$&')}]`)
+  const literal = (text: string): string => text.replace(/[\\^$.+?()[\]{}|]/g, '\\$&')
   return new RegExp(`(?:^|\\.)(?:${patterns.map((pattern) => pattern.split('*').map(literal).join('.*')).join('|')})$`)
 }
 
@@ -35,26 +40,47 @@ export class TablePlans {
   readonly #settings: PlanSettings
   readonly #catalog: Catalog
   readonly #projection: Projection
+  readonly #tombstones: TombstoneTables
+  readonly #logLimit = new LogLimit()
   readonly #wanted: RegExp | undefined
   readonly #isWanted = new WeakMap<SourceTable, boolean>()
   readonly #plans = new WeakMap<SourceTable, TablePlan>()
   #lastTable: SourceTable | undefined
   #lastPlan: TablePlan | undefined
 
-  constructor(settings: PlanSettings, catalog: Catalog, projection: Projection) {
+  constructor(settings: PlanSettings, catalog: Catalog, projection: Projection, tombstones: TombstoneTables) {
+    this.#tombstones = tombstones
     this.#settings = settings
     this.#catalog = catalog
     this.#projection = projection
     this.#wanted = settings.tables && tablePattern(settings.tables)
   }
 
-  /** A tombstone may name no table, and then passes: it can delete only a row that is there. */
-  isWanted(table: SourceTable, isTombstone: boolean): boolean {
-    if (!this.#wanted) return true
-    if (table.name === '') {
-      if (isTombstone) return false
-      throw badData('the sink keeps only some tables, but the message names none')
+  /** The change's table, unless the sink leaves that out. */
+  wantedTable(change: Change, partitionId: number): SourceTable | undefined {
+    const { table } = change
+    if (table.name !== '') this.#tombstones.note(partitionId, change)
+    else if (change.op === 'tombstone') return this.#tableOfTombstone(change, partitionId)
+    else if (this.#wanted) throw badData('the sink keeps only some tables, but the message names none')
+    return this.#isKept(table) ? table : undefined
+  }
+
+  #tableOfTombstone(change: Change, partitionId: number): SourceTable | undefined {
+    const table = this.#tombstones.tableOf(partitionId, change)
+    if (table) return this.#isKept(table) ? table : undefined
+    if (!this.#wanted && (!this.#catalog.isSettled || !this.of(change.table).keepsSourceRows)) return change.table
+    if (!this.#tombstones.followsDelete(partitionId) && this.#logLimit.allows(Date.now())) {
+      const position = describePosition(change.message.origin, change.message.offset)
+      this.#settings.log.warn(
+        { position },
+        'left out a tombstone that follows no delete and could be of several tables',
+      )
     }
+    return undefined
+  }
+
+  #isKept(table: SourceTable): boolean {
+    if (!this.#wanted) return true
     if (!this.#isWanted.has(table)) this.#isWanted.set(table, this.#wanted.test(table.name))
     return this.#isWanted.get(table) as boolean
   }

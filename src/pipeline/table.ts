@@ -50,7 +50,7 @@ export class Table {
     this.positions = shard.documents.open<Positions>('positions', {})
     const counters = this.counters.value
     this.materializer = new Materializer(shard, settings, this.catalog, counters, log)
-    const plan = { table: settings, tables: settings.tables, hasOperators: (settings.operators?.length ?? 0) > 0 }
+    const plan = { table: settings, tables: settings.tables, hasOperators: settings.operators !== undefined, log }
     this.normalizer = new Normalizer(shard, plan, this.catalog, this.materializer, counters)
     this.deadLetters = new DeadLetters(shard, counters, settings.floodCount, log)
   }

@@ -9,17 +9,20 @@ import { UpsinkError } from '../support/errors.ts'
 
 const LOG_BLOCK_BYTES = 32_768
 const LOG_HEADER_BYTES = 7
-const [WHOLE_RECORD, FIRST_FRAGMENT] = [1, 2]
-const TABLE_FOOTER_BYTES = 48
-const TABLE_MAGIC = Buffer.from('57fb808b247547db', 'hex')
+export const WHOLE_RECORD = 1
+const FIRST_FRAGMENT = 2
+export const TABLE_FOOTER_BYTES = 48
+export const TABLE_MAGIC = Buffer.from('57fb808b247547db', 'hex')
+
+/** LevelDB's masked CRC-32C. */
+export type Checksum = (bytes: Buffer) => number
 
 interface Codecs {
-  /** LevelDB's masked CRC-32C. */
-  checksum(bytes: Buffer): number
+  checksum: Checksum
   uncompress(bytes: Buffer): Buffer
 }
 
-export async function levelChecksum(): Promise<Codecs['checksum']> {
+export async function levelChecksum(): Promise<Checksum> {
   const { crc32c } = await import('@node-rs/crc32')
   return (bytes) => {
     const crc = crc32c(bytes)

@@ -1,6 +1,7 @@
 import { ClassicLevel } from 'classic-level'
 import { makeFolder } from '../support/files.ts'
 import { checkLevelFiles } from './level-files.ts'
+import { keepTablesUnmapped } from './unmapped-tables.ts'
 
 export interface LevelMemory {
   readonly writeBufferBytes: number
@@ -24,6 +25,8 @@ interface ReusableBatch {
   _clear(): void
 }
 
+/** What a record takes in the write buffer beside its own bytes, at most. */
+const RECORD_OVERHEAD_BYTES = 64
 const PAGE_RECORDS = 2000
 const PAGE_BYTES = 2 ** 20
 
@@ -35,7 +38,11 @@ export class Level {
   readonly #db: ClassicLevel<Buffer, Buffer>
   readonly #batch: ReusableBatch
 
-  private constructor(db: ClassicLevel<Buffer, Buffer>) {
+  /** Until this much more is written there is no table, and so a short run is spared `keepTablesUnmapped`. */
+  #bytesBeforeTable: number
+
+  private constructor(db: ClassicLevel<Buffer, Buffer>, memory: LevelMemory) {
+    this.#bytesBeforeTable = memory.writeBufferBytes / 2
     this.#db = db
     this.#batch = db.batch() as unknown as ReusableBatch
   }
@@ -43,6 +50,7 @@ export class Level {
   static async open(dir: string, memory: LevelMemory): Promise<Level> {
     await makeFolder(dir)
     const exists = await checkLevelFiles(dir)
+    if (exists) await keepTablesUnmapped(`${dir}.scratch`)
     const db = new ClassicLevel<Buffer, Buffer>(dir, {
       keyEncoding: 'buffer',
       valueEncoding: 'buffer',
@@ -53,7 +61,7 @@ export class Level {
       maxFileSize: 4 * 2 ** 20,
     })
     await db.open()
-    return new Level(db)
+    return new Level(db, memory)
   }
 
   get(key: Buffer): Buffer | undefined {
@@ -63,14 +71,17 @@ export class Level {
   /** Copies the record into the next write. */
   put(key: Uint8Array, value: Uint8Array): void {
     this.#batch._put(key, value)
+    this.#bytesBeforeTable -= RECORD_OVERHEAD_BYTES + key.length + value.length
   }
 
   delete(key: Uint8Array): void {
     this.#batch._del(key)
+    this.#bytesBeforeTable -= RECORD_OVERHEAD_BYTES + key.length
   }
 
   /** Always synced: LevelDB does not sync a log that it leaves for a new one, so a later sync would not cover this. */
   async write(): Promise<void> {
+    if (this.#bytesBeforeTable < 0) await keepTablesUnmapped(`${this.#db.location}.scratch`)
     await this.#batch._write({ sync: true })
     this.#batch._clear()
   }

@@ -18,11 +18,12 @@ function clamp(value: number, least: number, most: number): number {
   return Math.floor(Math.min(most, Math.max(least, value)))
 }
 
-/** The process's one budget. LevelDB and messages in flight get fixed shares; the caches compete for the rest. */
+/** The process's one budget. LevelDB, filters and messages in flight get fixed shares; the caches compete for the rest. */
 export class MemoryBudget {
   readonly level: LevelMemory
   /** How much of its source one sink may have read and not yet committed. */
   readonly inFlightBytes: number
+  readonly filterBytes: number
   readonly cacheBytes: number
   readonly #users = new Set<MemoryUser>()
   readonly #shrinking = new Mutex()
@@ -34,6 +35,7 @@ export class MemoryBudget {
       blockCacheBytes: clamp(shareBytes / 64, MIB / 16, 8 * MIB),
     }
     this.inFlightBytes = clamp(shareBytes / 32, 1, 8 * MIB)
+    this.filterBytes = clamp(shareBytes / 16, 4, 256 * MIB)
     this.cacheBytes = totalBytes * 0.75
   }
 

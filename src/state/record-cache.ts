@@ -7,6 +7,7 @@
 import { type ByteWriter, copyBytes, equalBytes, hashBytes, viewOf } from '../support/bytes.ts'
 import { Arena, addressOf, aligned, type Chunk, offsetOf } from './arena.ts'
 import { HashIndex } from './hash-index.ts'
+import { KeyFilter } from './key-filter.ts'
 
 const SIZE = 0
 const HASH = 4
@@ -42,10 +43,14 @@ export class RecordCache {
   #unsealedCount = 0
   liveBytes = 0
   dirtyBytes = 0
-  /** Whether a record that has a value was ever evicted. */
-  hasEvicted = false
+  /** The keys of records that were evicted with a value. */
+  readonly evicted: KeyFilter
   /** Means nothing: storing it keeps the compiler from removing reads that only fetch memory. */
   warmth = 0
+
+  constructor(filterBytes: number) {
+    this.evicted = new KeyFilter(filterBytes)
+  }
 
   get sizeBytes(): number {
     return this.arena.sizeBytes + this.#index.sizeBytes
@@ -187,7 +192,7 @@ export class RecordCache {
   }
 
   /** Takes back what `takeUnsealed` gave. */
-  redo(records: Buffer, mayBeOnDisk: boolean): void {
+  redo(records: Buffer, mayBeOnDisk: (hash: number) => boolean): void {
     const from = viewOf(records)
     for (let at = 0; at < records.length; ) {
       const keyLength = from.getUint16(at, true)
@@ -196,7 +201,7 @@ export class RecordCache {
       at += COMMITTED_HEADER_BYTES
       const hash = hashBytes(from, at, at + keyLength)
       const found =
-        this.find(from, at, keyLength, hash) || this.insert(from, at, keyLength, hash, valueBytes, mayBeOnDisk)
+        this.find(from, at, keyLength, hash) || this.insert(from, at, keyLength, hash, valueBytes, mayBeOnDisk(hash))
       const address = this.edit(found, valueLength)
       at += keyLength
       copyBytes(from, at, valueBytes, this.arena.viewAt(address), offsetOf(address) + KEY + keyLength)
@@ -243,7 +248,7 @@ export class RecordCache {
         if ((flags & DEAD) !== 0) continue
         const isRemoved = view.getInt32(at + VALUE_LENGTH, true) === REMOVED
         if ((flags & DIRTY) === 0 && (isRemoved || (evicts && (flags & RECENTLY_USED) === 0))) {
-          this.hasEvicted ||= !isRemoved
+          if (!isRemoved) this.evicted.add(view.getInt32(at + HASH, true))
           this.#drop(addressOf(chunk, at), view, at)
         } else {
           view.setUint8(at + FLAGS, flags & ~RECENTLY_USED)

@@ -71,7 +71,7 @@ export class Shard implements MemoryUser, Sealer {
     this.#options = options
     this.identity = identity
     this.log = new CommitLog(journal)
-    this.#store = new Store(level, this)
+    this.#store = new Store(level, this, options.budget.filterBytes)
     this.documents = new Documents(this.#store.slot())
     const { sequence, timeMs } = this.#store.checkpoint
     this.#sealed = { sequence, timeMs, durable: Promise.resolve() }

@@ -10,6 +10,7 @@ export const Space = {
   heldQueue: 7,
   heldMessage: 8,
   deadLetter: 9,
+  movedRow: 10,
 } as const
 
 export type Space = (typeof Space)[keyof typeof Space]

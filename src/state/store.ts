@@ -1,4 +1,3 @@
-import type { ByteWriter } from '../support/bytes.ts'
 import { Mutex } from '../support/mutex.ts'
 import { dirtyPages } from './dirty-pages.ts'
 import type { KeyRange, Level } from './level.ts'
@@ -26,7 +25,7 @@ export interface Sealer {
 
 /** Byte records: a cache with LevelDB behind it. Reads and edits are synchronous, through slots. */
 export class Store {
-  readonly cache = new RecordCache()
+  readonly cache: RecordCache
   readonly #level: Level
   readonly #sealer: Sealer
   /** Checkpoints, reclaiming and reading pages exclude one another. */
@@ -34,7 +33,8 @@ export class Store {
   readonly #startedEmpty: boolean
   #checkpoint: Checkpoint
 
-  constructor(level: Level, sealer: Sealer) {
+  constructor(level: Level, sealer: Sealer, filterBytes: number) {
+    this.cache = new RecordCache(filterBytes)
     this.#level = level
     this.#sealer = sealer
     const stored = level.get(CHECKPOINT_KEY)
@@ -50,21 +50,18 @@ export class Store {
     return this.#upkeep.isBusy
   }
 
-  get #isAllCached(): boolean {
-    return this.#startedEmpty && !this.cache.hasEvicted
+  /** For a key that is not cached. While a sink is first filled most keys are new, and asking LevelDB would be most of its work. */
+  #mayBeOnDisk(hash: number): boolean {
+    return !this.#startedEmpty || this.cache.evicted.mayHave(hash)
   }
 
   slot(): Slot {
-    return new Slot(this.cache, (key) => this.#readFromDisk(key))
-  }
-
-  #readFromDisk(key: ByteWriter): Buffer | undefined {
-    return this.#isAllCached ? undefined : this.#level.get(key.written())
+    return new Slot(this.cache, (key, hash) => (this.#mayBeOnDisk(hash) ? this.#level.get(key.written()) : undefined))
   }
 
   /** Applies a commit's records again, after a restart. */
   redo(records: Buffer): void {
-    this.cache.redo(records, !this.#isAllCached)
+    this.cache.redo(records, (hash) => this.#mayBeOnDisk(hash))
     this.tidy()
   }
 
