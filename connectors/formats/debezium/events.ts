@@ -13,6 +13,10 @@ import { SourceBlock } from './source-block.ts'
 export const OPS = ['c', 'r', 'u', 'd', 't', 'm'] as const
 export type DebeziumOp = (typeof OPS)[number]
 
+/** A key change comes as a delete that names the new key, and a create that names the old one. */
+const NEW_KEY_HEADER = '__debezium.newkey'
+export const OLD_KEY_HEADER = '__debezium.oldkey'
+
 /** Turns Debezium's events into changes, whichever encoding they came in. */
 export class DebeziumEvents {
   /** For the caller to fill before each event. */
@@ -71,13 +75,13 @@ export class DebeziumEvents {
       const row = before ? decoder.decode(before) : this.keys.row()
       if (!row) throw badData('a delete has neither a "before" nor a key to say which row it removes')
       change = new Change('-D', row, table, message)
-      change.otherKey = this.keys.fromHeader(message, '__debezium.newkey')
+      change.otherKey = this.keys.fromHeader(message, NEW_KEY_HEADER)
     } else {
       change = new Change(op === 'u' ? 'update' : '+I', decoder.decode(after as Row), table, message)
       if (op === 'u' && before) change.before = decoder.decode(before)
       // A snapshot reads every value, so there the placeholder's text is just text.
       if (op !== 'r') change.unavailable = decoder.unavailableIn(change.row as Row)
-      if (op === 'c') change.otherKey = this.keys.fromHeader(message, '__debezium.oldkey')
+      if (op === 'c') change.otherKey = this.keys.fromHeader(message, OLD_KEY_HEADER)
     }
     this.source.stamp(change)
     return change

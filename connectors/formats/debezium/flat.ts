@@ -11,7 +11,7 @@ import { isTombstone, unknownWord } from '../messages.ts'
 import type { FormatContext, FormatOptions } from '../options.ts'
 import { JsonRows, type RowReader } from '../rows.ts'
 import { declaredTypes } from '../types/declared-types.ts'
-import { DebeziumEvents, type DebeziumOp, isNotice, OPS } from './events.ts'
+import { DebeziumEvents, type DebeziumOp, isNotice, OLD_KEY_HEADER, OPS } from './events.ts'
 import { Placeholders } from './placeholders.ts'
 import { SOURCE_FIELDS, type SourceField } from './source-block.ts'
 
@@ -47,8 +47,8 @@ export class FlatDebezium implements Format {
   readonly #json = new JsonReader()
   readonly #builder = new RowBuilder()
   readonly #ownTypes = new WeakMap<ColumnTypes, ColumnTypes>()
-  /** A row that does not say may be the create of a key change, and is replaced just the same if it is an update. */
-  #op: DebeziumOp = 'c'
+  /** What the row in hand says of itself. */
+  #op: DebeziumOp | undefined
   #hasWarned = false
 
   constructor(keys: RowReader, values: RowReader, family: 'json' | 'avro', context: FormatContext) {
@@ -73,7 +73,11 @@ export class FlatDebezium implements Format {
     const { decoder } = this.#values
     // With no columns left, a delete goes by its key.
     const [before, after] = this.#op === 'd' ? [row.fieldCount > 0 ? row : undefined, undefined] : [undefined, row]
-    changes.push(this.#events.change(this.#op, before, after, decoder, this.#withoutAdded(decoder.types), message))
+    const types = this.#withoutAdded(decoder.types)
+    const change = this.#events.change(this.#op ?? 'u', before, after, decoder, types, message)
+    // A row that does not say what it is may be the create of a key change.
+    if (!this.#op) change.otherKey = this.#events.keys.fromHeader(message, OLD_KEY_HEADER)
+    changes.push(change)
   }
 
   #decodeTombstone(message: Message, changes: Change[]): void {
@@ -92,7 +96,7 @@ export class FlatDebezium implements Format {
   #takeAddedFields(value: Row): Row {
     const { source } = this.#events
     source.clear()
-    this.#op = 'c'
+    this.#op = undefined
     let isDeleted = false
     let addedCount = 0
     for (let field = 0; field < value.fieldCount; field++) {
