@@ -12,7 +12,17 @@ import { ByteWriter, viewOf } from '../support/bytes.ts'
 import { badData } from '../support/errors.ts'
 import { LIMITS } from '../support/limits.ts'
 import { type ColumnTypes, NO_TYPES, type TableShape } from './columns.ts'
-import { LETTER_F, LETTER_N, LETTER_T, MINUS, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from './json-scanner.ts'
+import {
+  BACKSLASH,
+  CLOSE_OBJECT,
+  LETTER_F,
+  LETTER_N,
+  LETTER_T,
+  MINUS,
+  OPEN_ARRAY,
+  OPEN_OBJECT,
+  QUOTE,
+} from './json-scanner.ts'
 import { unescapedText, unescapeJson } from './json-strings.ts'
 import { Name, type Row } from './row.ts'
 import { canonicalJson, canonicalNumber, parseValue } from './values.ts'
@@ -188,55 +198,113 @@ export function keyPartEnd(key: Buffer, start: number, end: number): number {
 /** Each column's value as JSON text, in one spelling for each value. */
 export function keyValuesJson(table: TableShape, key: Buffer, start = 0, end = key.length): string[] {
   let at = start
-  return table.key.map((column) => {
-    const from = at
-    at = keyPartEnd(key, from, end)
-    const tag = key[from]
-    if (tag === STRING || tag === NESTED) {
-      const text = unescapedText(withoutPadding(key.subarray(from + 1, at - 1)))
-      return tag === STRING ? JSON.stringify(text) : text
-    }
-    if (tag < NEGATIVE) return tag === NULL ? 'null' : String(tag === TRUE)
-    const number = tag === ZERO ? '0' : numberText(key, from, at)
-    const type = table.types.get(column)
-    return type?.kind === 'decimal' ? `"${withScale(number, type.scale ?? 0)}"` : number
+  return spellingOf(table).map(({ scale }) => {
+    scratch.length = 0
+    at = spellPart(key, at, end, scale, scratch)
+    return scratch.bytes.toString('utf8', 0, scratch.length)
   })
 }
 
 /** The key's columns as a JSON object. */
 export function keyJson(table: TableShape, key: Buffer, start = 0, end = key.length): string {
-  const values = keyValuesJson(table, key, start, end)
-  return `{${values.map((value, i) => `${JSON.stringify(table.key[i])}:${value}`).join(',')}}`
+  scratch.length = 0
+  writeKeyJson(table, key, start, end, scratch)
+  return scratch.bytes.toString('utf8', 0, scratch.length)
 }
 
-function withoutPadding(text: Buffer): Buffer {
-  return text.includes(0) ? Buffer.from(text.filter((byte) => byte !== 0xff)) : text
+/** Appends what `keyJson` gives, as UTF-8. */
+export function writeKeyJson(table: TableShape, key: Buffer, start: number, end: number, out: ByteWriter): void {
+  let at = start
+  for (const { label, labelBytes, scale } of spellingOf(table)) {
+    out.range(label, 0, labelBytes)
+    at = spellPart(key, at, end, scale, out)
+  }
+  out.byte(CLOSE_OBJECT)
 }
 
-function numberText(key: Buffer, start: number, end: number): string {
-  const isNegative = key[start] === NEGATIVE
-  const flip = isNegative ? 0xff : 0
+interface ColumnSpelling {
+  /** The name, with the punctuation on both sides of it. */
+  readonly label: DataView
+  readonly labelBytes: number
+  /** Of a decimal, which prints as a string. */
+  readonly scale: number | undefined
+}
+
+let spelled: { table: TableShape; columns: ColumnSpelling[] } | undefined
+
+function spellingOf(table: TableShape): ColumnSpelling[] {
+  if (spelled?.table === table) return spelled.columns
+  const columns = table.key.map((column, i) => {
+    const label = Buffer.from(`${i === 0 ? '{' : ','}${JSON.stringify(column)}:`)
+    const type = table.types.get(column)
+    const scale = type?.kind === 'decimal' ? (type.scale ?? 0) : undefined
+    return { label: viewOf(label), labelBytes: label.length, scale }
+  })
+  spelled = { table, columns }
+  return columns
+}
+
+/** Appends one column's value as JSON, and gives where it ends in the key. */
+function spellPart(key: Buffer, start: number, keyEnd: number, scale: number | undefined, out: ByteWriter): number {
+  const end = keyPartEnd(key, start, keyEnd)
+  const tag = key[start]
+  if (tag === STRING) spellString(key, start + 1, end - 1, out)
+  else if (tag === NESTED) out.text(textOf(key, start + 1, end - 1))
+  else if (tag < NEGATIVE) out.text(tag === NULL ? 'null' : String(tag === TRUE))
+  else {
+    if (scale !== undefined) out.byte(QUOTE)
+    spellNumber(key, start, end, scale ?? 0, out)
+    if (scale !== undefined) out.byte(QUOTE)
+  }
+  return end
+}
+
+function spellString(key: Buffer, start: number, end: number, out: ByteWriter): void {
+  const first = out.reserve(end - start + 2)
+  const to = out.bytes
+  let next = first
+  to[next++] = QUOTE
+  for (let at = start; at < end; at++) {
+    const byte = key[at]
+    // A lone surrogate starts with ED.
+    if (byte < 0x20 || byte === QUOTE || byte === BACKSLASH || byte === 0xed) {
+      out.length = first
+      out.text(JSON.stringify(textOf(key, start, end)))
+      return
+    }
+    to[next++] = byte
+  }
+  to[next] = QUOTE
+}
+
+function textOf(key: Buffer, start: number, end: number): string {
+  const text = key.subarray(start, end)
+  return unescapedText(text.includes(0) ? Buffer.from(text.filter((byte) => byte !== 0xff)) : text)
+}
+
+/** With at least `scale` digits after the point, unless it needs an exponent. */
+function spellNumber(key: Buffer, start: number, end: number, scale: number, out: ByteWriter): void {
+  const flip = key[start] === NEGATIVE ? 0xff : 0
   let at = start + 1
-  let exponent = (key[at++] ^ flip) - 0x80
+  let exponent = at === end ? 0 : (key[at++] ^ flip) - 0x80
   if (Math.abs(exponent) > SHORT_EXPONENT) {
-    exponent = ((key.readInt32BE(at) ^ (isNegative ? -1 : 0)) >>> 0) - 2 ** 31
+    exponent = ((key.readInt32BE(at) ^ (flip ? -1 : 0)) >>> 0) - 2 ** 31
     at += 4
   }
-  let digits = ''
-  for (; at < end; at++) {
-    const pair = (key[at] ^ flip) >> 1
-    digits += at === end - 1 && pair % 10 === 0 ? pair / 10 : pair < 10 ? `0${pair}` : pair
+  const digitCount = at === end ? 0 : 2 * (end - at) - (((key[end - 1] ^ flip) >> 1) % 10 === 0 ? 1 : 0)
+  const needsExponent = exponent - digitCount > MOST_PADDING || -exponent > MOST_PADDING
+  // Places count from the first digit; those outside the digits hold zeros.
+  const point = needsExponent ? digitCount : exponent
+  const from = Math.min(0, point - 1)
+  const until = needsExponent ? digitCount : Math.max(digitCount, point + Math.max(0, scale))
+  let next = out.reserve(until - from + 2)
+  const to = out.bytes
+  if (flip) to[next++] = MINUS
+  for (let place = from; place < until; place++) {
+    if (place === point) to[next++] = 0x2e
+    const pair = place >= 0 && place < digitCount ? (key[at + (place >> 1)] ^ flip) >> 1 : 0
+    to[next++] = 0x30 + (place & 1 ? pair % 10 : (pair / 10) | 0)
   }
-  const sign = isNegative ? '-' : ''
-  const zeros = exponent - digits.length
-  if (zeros > MOST_PADDING || -exponent > MOST_PADDING) return `${sign}${digits}e${zeros}`
-  if (zeros >= 0) return sign + digits + '0'.repeat(zeros)
-  if (exponent > 0) return `${sign}${digits.slice(0, exponent)}.${digits.slice(exponent)}`
-  return `${sign}0.${'0'.repeat(-exponent)}${digits}`
-}
-
-function withScale(number: string, scale: number): string {
-  if (scale <= 0 || number.includes('e')) return number
-  const [whole, fraction = ''] = number.split('.')
-  return `${whole}.${fraction.padEnd(scale, '0')}`
+  out.length = next
+  if (needsExponent) out.text(`e${exponent - digitCount}`)
 }

@@ -1,4 +1,4 @@
-import { keyJson } from '../../../src/changelog/key.ts'
+import { writeKeyJson } from '../../../src/changelog/key.ts'
 import type { Batch } from '../../../src/outbox/destination.ts'
 import { ByteWriter } from '../../../src/support/bytes.ts'
 import { UpsinkError } from '../../../src/support/errors.ts'
@@ -64,7 +64,7 @@ export function packChanges(
   const key: Span = { view: keyText.view, start: 0, end: 0 }
   for (const change of changes) {
     keyText.length = 0
-    keyText.text(keyJson(table, change.bytes, change.keyStart, change.keyEnd))
+    writeKeyJson(table, change.bytes, change.keyStart, change.keyEnd, keyText)
     key.view = keyText.view
     key.end = keyText.length
     format.write(change, key, packer.writerFor(key))
