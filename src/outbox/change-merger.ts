@@ -14,8 +14,9 @@ const [PREVIOUS_LENGTH, ROW_LENGTH, TTL] = [4, 8, 12]
 const OFFSET_BITS = 20
 const OFFSET_MASK = 2 ** OFFSET_BITS - 1
 const FIRST_BLOCK_BYTES = 4096
-const FIRST_SLOTS = 64
+const FIRST_SLOTS = 128
 const SOME_ROW = viewOf(Buffer.from('{}'))
+const [hashes, touched] = [new Int32Array(32), new Int32Array(32)]
 
 /** Net changes, and the time at which one with a given time-to-live expires, or NO_TTL. */
 export interface ChangePage {
@@ -79,21 +80,43 @@ export class ChangeMerger {
   add({ changes, expiryOf }: ChangePage): void {
     const view = viewOf(changes)
     for (let start = 0; start < changes.length; ) {
-      if (4 * this.size >= this.#slots.length) this.#growSlots()
-      const change = new NetChange(changes, view, start)
-      const slot = this.#slotOf(change)
-      const expiry = expiryOf(change.ttlMs)
-      if (expiry !== NO_TTL) this.mayExpire = true
-      if (this.#slots[slot + 1] === 0) this.#store(slot, this.size++, change, change, expiry)
-      else this.#update(slot, change, expiry)
-      start = change.end
+      while (4 * (this.size + hashes.length) > this.#slots.length) this.#growSlots()
+      const count = this.#lookAhead(changes, view, start)
+      for (let i = 0; i < count; i++) {
+        const change = new NetChange(changes, view, start)
+        const slot = this.#slotOf(change, hashes[i])
+        const expiry = expiryOf(change.ttlMs)
+        if (expiry !== NO_TTL) this.mayExpire = true
+        if (this.#slots[slot + 1] === 0) this.#store(slot, this.size++, change, change, expiry)
+        else this.#update(slot, change, expiry)
+        start = change.end
+      }
     }
   }
 
-  #slotOf({ view, keyStart, previousStart }: NetChange): number {
+  /** Hashes the next few keys and touches their slots and changes, so that the cache misses overlap. Gives how many. */
+  #lookAhead(changes: Buffer, view: DataView, first: number): number {
     const slots = this.#slots
     const mask = slots.length - 1
-    const hash = hashBytes(view, keyStart, previousStart)
+    let count = 0
+    for (let start = first; start < changes.length && count < hashes.length; count++) {
+      const { keyStart, previousStart, end } = new NetChange(changes, view, start)
+      hashes[count] = hashBytes(view, keyStart, previousStart)
+      start = end
+    }
+    for (let i = 0; i < count; i++) touched[i] = slots[((hashes[i] << 1) & mask) + 1]
+    for (let i = 0; i < count; i++) {
+      if (touched[i] === 0) continue
+      const block = this.#blocks[touched[i] >> OFFSET_BITS]
+      const at = touched[i] & OFFSET_MASK
+      touched[i] = block[at] + block[Math.min(at + 64, block.length - 1)] + block[Math.min(at + 128, block.length - 1)]
+    }
+    return count
+  }
+
+  #slotOf({ view, keyStart, previousStart }: NetChange, hash: number): number {
+    const slots = this.#slots
+    const mask = slots.length - 1
     const keyBytes = previousStart - keyStart
     let slot = (hash << 1) & mask
     for (; slots[slot + 1] !== 0; slot = (slot + 2) & mask) {
