@@ -120,16 +120,8 @@ export class JsonReader extends JsonScanner {
   readNumber(): number {
     const first = this.peek()
     if (first !== MINUS && (first < 0x30 || first > 0x39)) throw this.unexpected('a number')
-    const start = this.at
-    this.skipValue()
-    let value = 0
-    for (let at = start; at < this.at; at++) {
-      const digit = this.bytes[at] - 0x30
-      value = value * 10 + digit
-      if (digit >>> 0 > 9 || value > Number.MAX_SAFE_INTEGER)
-        return Number(this.bytes.toString('latin1', start, this.at))
-    }
-    return value
+    const count = this.scanCount()
+    return count >= 0 ? count : Number(this.readJson())
   }
 
   /** Takes any value as its JSON text. */

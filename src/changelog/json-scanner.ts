@@ -17,18 +17,29 @@ export const OPEN_OBJECT = 0x7b
 export const CLOSE_OBJECT = 0x7d
 export const END_OF_TEXT = -1
 
-const BACKSLASH = 0x5c
+export const BACKSLASH = 0x5c
 const ZERO = 0x30
 const HIGH_BITS = 0x80808080 | 0
 const [NULL_WORD, TRUE_WORD, ALSE_WORD] = ['null', 'true', 'alse'].map((word) => Buffer.from(word).readInt32LE())
 const [NUMBER_SEED, ARRAY_SEED] = [0x3c6ef372, 0x1b873593]
 /** Multiplying by this undoes multiplying by 11, in 32 bits. */
 const INVERSE_OF_11 = 0xba2e8ba3 | 0
+const SHORT_STRING_BYTES = 48
 const NOTHING = Buffer.alloc(0)
 
 /** What one field adds to its object's hash. Adding them up makes the order of fields count for nothing. */
 export function fieldHash(nameHash: number, valueHash: number): number {
   return mixHash(mixHash(nameHash, HASH_SEED), valueHash)
+}
+
+function isFourDigits(word: number): boolean {
+  return (((word + 0x46464646) | (word - 0x30303030)) & HIGH_BITS) === 0
+}
+
+/** The value in this base of four digits, of which the first is the word's lowest byte. */
+function fourDigits(word: number, base: number): number {
+  const pairs = (word & 0x0f000f) * base + ((word >> 8) & 0x0f000f)
+  return (pairs & 0xffff) * base * base + (pairs >> 16)
 }
 
 /**
@@ -84,6 +95,41 @@ export class JsonScanner {
     if (first === QUOTE) return this.scanString()
     if (first <= 0x39) return this.scanNumber()
     return this.#scanOther(first, depth)
+  }
+
+  /** Takes a value whose hash nobody needs, which spares a short string the work of undoing its escapes. */
+  passValue(): void {
+    const first = this.peek()
+    if (first === QUOTE) {
+      const { bytes } = this
+      const end = Math.min(this.end, this.at + SHORT_STRING_BYTES)
+      for (let at = this.at + 1; at < end; at++) {
+        const byte = bytes[at]
+        if (byte === 0x22) {
+          this.at = at + 1
+          return
+        }
+        if ((byte - 0x20) >>> 0 >= 0x60 || (byte === 0x5c && bytes[++at] !== 0x22)) break
+      }
+    }
+    this.scanValue(first, 0)
+  }
+
+  /** Takes a field's number if it is plain digits that a double holds. Gives -1, and takes nothing, for any other. */
+  protected scanCount(): number {
+    const { bytes, view, end, at: start } = this
+    let at = start
+    let value = 0
+    for (; at + 4 <= end; at += 4) {
+      const word = view.getInt32(at, true)
+      if (!isFourDigits(word)) break
+      value = value * 10_000 + fourDigits(word, 10)
+    }
+    for (; at < end && (bytes[at] - ZERO) >>> 0 <= 9; at++) value = value * 10 + (bytes[at] - ZERO)
+    const isWhole = at === end || bytes[at] === COMMA || bytes[at] === CLOSE_OBJECT
+    if (!isWhole || value > Number.MAX_SAFE_INTEGER || (bytes[start] === ZERO && at > start + 1)) return -1
+    this.at = at
+    return value
   }
 
   #scanOther(first: number, depth: number): number {
@@ -187,6 +233,11 @@ export class JsonScanner {
     let digits = 0
     let pointAt = -1
     let byte = 0
+    for (; at + 4 <= end; at += 4) {
+      const word = this.view.getInt32(at, true)
+      if (!isFourDigits(word)) break
+      digits = (Math.imul(digits, 11 ** 4) + fourDigits(word, 11)) | 0
+    }
     for (; at < end; at++) {
       byte = bytes[at]
       if ((byte - ZERO) >>> 0 <= 9) digits = (Math.imul(digits, 11) + byte - ZERO) | 0

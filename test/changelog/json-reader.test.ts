@@ -7,7 +7,7 @@ import { Name, type Row } from '../../src/changelog/row.ts'
 import { RowBuilder } from '../../src/changelog/row-builder.ts'
 import { viewOf } from '../../src/support/bytes.ts'
 import { LIMITS } from '../../src/support/limits.ts'
-import { choices, damaged, row, SEEDED, spell, text, value } from './json-arbitraries.ts'
+import { choices, damaged, row, SEEDED, scalar, spell, text, value } from './json-arbitraries.ts'
 
 const BAD_DATA = expect.objectContaining({ code: 'BAD_DATA' })
 const hashOf = (json: string) => new JsonReader().reset(Buffer.from(json)).skipValue()
@@ -38,6 +38,27 @@ describe('the scanner', () => {
         expect(isJson(padded, noise.length, noise.length + bytes.length)).toBe(isValid(bytes))
       }),
       { ...SEEDED, numRuns: 5000 },
+    )
+  })
+
+  test('passes over values and reads numbers just where it accepts them', () => {
+    const spelled = fc.tuple(scalar, choices).map(([model, choose]) => spell(model, choose))
+    const whole = fc.bigInt(0n, 10n ** 17n).map(String)
+    const attempt = (bytes: Buffer, take: (json: JsonReader) => unknown) => {
+      const json = new JsonReader().reset(Buffer.concat([bytes, Buffer.from('1"')]), 0, bytes.length)
+      try {
+        return [take(json), json.finish()].slice(0, 1)
+      } catch {
+        return undefined
+      }
+    }
+    fc.assert(
+      fc.property(damaged(fc.oneof(spelled, whole)), (bytes) => {
+        const parsed = isJson(bytes) ? JSON.parse(bytes.toString()) : undefined
+        expect(attempt(bytes, (json) => json.passValue()) !== undefined).toBe(isJson(bytes))
+        expect(attempt(bytes, (json) => json.readNumber())).toEqual(typeof parsed === 'number' ? [parsed] : undefined)
+      }),
+      { ...SEEDED, numRuns: 4000 },
     )
   })
 

@@ -54,7 +54,7 @@ export class SourceBlock {
     this.isPresent = true
     json.enterObject()
     for (let field = json.nextField(WORDS); field; field = json.nextField(WORDS)) {
-      if (field === OTHER_FIELD) json.skipValue()
+      if (field === OTHER_FIELD) json.passValue()
       else this.readField(field, json)
     }
   }
