@@ -134,22 +134,19 @@ function writeText(tag: number, text: { bytes: Buffer; length: number }, out: By
 
 function writeNumber(bytes: Buffer, start: number, end: number, out: ByteWriter): void {
   const isNegative = bytes[start] === MINUS
-  let firstDigit = -1
-  let lastDigit = -1
+  let firstDigit = isNegative ? start + 1 : start
   let pointAt = -1
-  let at = isNegative ? start + 1 : start
-  for (; at < end && bytes[at] <= 0x39; at++) {
-    if (bytes[at] === 0x2e) pointAt = at
-    else if (bytes[at] !== 0x30) {
-      if (firstDigit < 0) firstDigit = at
-      lastDigit = at
-    }
-  }
-  if (firstDigit < 0) {
+  let at = firstDigit
+  for (; at < end && bytes[at] <= 0x39; at++) if (bytes[at] === 0x2e) pointAt = at
+  if (pointAt < 0) pointAt = at
+  // The point sorts below "0", so these pass over it too.
+  while (firstDigit < at && bytes[firstDigit] <= 0x30) firstDigit++
+  if (firstDigit === at) {
     out.byte(ZERO)
     return
   }
-  if (pointAt < 0) pointAt = at
+  let lastDigit = at - 1
+  while (bytes[lastDigit] <= 0x30) lastDigit--
   let exponent = firstDigit < pointAt ? pointAt - firstDigit : pointAt - firstDigit + 1
   if (at < end) exponent += Number(bytes.toString('latin1', at + 1, end))
 

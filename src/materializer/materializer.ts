@@ -19,7 +19,7 @@ import { UnmatchedLog } from './unmatched-log.ts'
 import { WAIT_MS, WaitingRetractions } from './waiting-retractions.ts'
 
 /** Enough entries for their waits on memory to overlap, and few enough to stay in the processor's cache. */
-const QUEUE_LENGTH = 32
+const QUEUE_LENGTH = 60
 
 /** Hears each change that the materializer emits. The bytes are good only during the call. */
 export type EmitListener = (op: Op, row: DataView, start: number, end: number) => void

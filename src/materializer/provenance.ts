@@ -3,7 +3,7 @@
 //   partition id | offset | table id | source time in ms plus one, or 0 | parts in the log position | each part
 
 import type { Change, LogPosition } from '../changelog/change.ts'
-import { type ByteWriter, VarintReader } from '../support/bytes.ts'
+import { type ByteWriter, LONGEST_VARINT_BYTES, putVarint, VarintReader } from '../support/bytes.ts'
 
 export interface Provenance {
   readonly partitionId: number
@@ -15,12 +15,16 @@ export interface Provenance {
 
 export function writeProvenance(out: ByteWriter, partitionId: number, tableId: number, change: Change): void {
   const { sourceTimeMs, position } = change
-  out.varint(partitionId)
-  out.varint(change.message.offset)
-  out.varint(tableId)
-  out.varint(sourceTimeMs === undefined ? 0 : Math.max(0, Math.floor(sourceTimeMs)) + 1)
-  out.varint(position === undefined ? 0 : position.length)
-  if (position !== undefined) for (const part of position) out.varint(part)
+  const parts = position === undefined ? 0 : position.length
+  let at = out.reserve((5 + parts) * LONGEST_VARINT_BYTES)
+  const { bytes } = out
+  at = putVarint(bytes, at, partitionId)
+  at = putVarint(bytes, at, change.message.offset)
+  at = putVarint(bytes, at, tableId)
+  at = putVarint(bytes, at, sourceTimeMs === undefined ? 0 : Math.max(0, Math.floor(sourceTimeMs)) + 1)
+  at = putVarint(bytes, at, parts)
+  for (let i = 0; i < parts; i++) at = putVarint(bytes, at, (position as LogPosition)[i])
+  out.length = at
 }
 
 /** Leaves the reader at the first byte after it. */

@@ -34,6 +34,8 @@ export class Arena {
   /** Oldest first. */
   readonly chunks: Chunk[] = []
   sizeBytes = 0
+  /** Means nothing: storing it keeps the compiler from removing the reads of `touch`. */
+  warmth = 0
   readonly #views: (DataView | undefined)[] = [undefined]
   readonly #freeIds: number[] = []
   #open: Chunk | undefined
@@ -42,11 +44,14 @@ export class Arena {
     return this.#views[address >>> OFFSET_BITS] as DataView
   }
 
-  /** Reads a byte from each of the first cache lines at an address. */
-  touch(address: number): number {
-    const view = this.viewAt(address)
-    const at = offsetOf(address)
-    return view.getUint8(at) ^ view.getUint8(at + 64) ^ view.getUint8(at + 128) ^ view.getUint8(at + TOUCH_BYTES - 1)
+  /** Reads a byte from each of the first cache lines at these addresses. The shorter the loop, the more reads overlap. */
+  touch(addresses: Int32Array, from: number, to: number): void {
+    const views = this.#views as DataView[]
+    let sum = 0
+    for (let line = 0; line <= TOUCH_BYTES; line += 64) {
+      for (let i = from; i < to; i++) sum ^= views[addresses[i] >>> OFFSET_BITS].getUint8(offsetOf(addresses[i]) + line)
+    }
+    this.warmth = sum
   }
 
   /** The size must be aligned. */

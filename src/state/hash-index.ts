@@ -9,6 +9,8 @@ export class HashIndex {
   #pairs = new Int32Array(2 * SMALLEST_CAPACITY)
   #mask = 2 * SMALLEST_CAPACITY - 1
   #count = 0
+  /** Means nothing: storing it keeps the compiler from removing reads that only fetch memory. */
+  warmth = 0
 
   get sizeBytes(): number {
     return this.#pairs.byteLength
@@ -28,6 +30,23 @@ export class HashIndex {
 
   addressAt(place: number): number {
     return this.#pairs[place + 1]
+  }
+
+  /** Replaces the first hashes by the addresses that they probably lead to, and gives how many there are. */
+  likelyAddresses(hashes: Int32Array, count: number): number {
+    const pairs = this.#pairs
+    const mask = this.#mask
+    let sum = 0
+    for (let i = 0; i < count; i++) sum ^= pairs[(hashes[i] << 1) & mask]
+    this.warmth = sum
+    let found = 0
+    for (let i = 0; i < count; i++) {
+      const hash = hashes[i]
+      let place = (hash << 1) & mask
+      while (pairs[place] !== hash && pairs[place + 1] !== 0) place = (place + 2) & mask
+      if (pairs[place + 1] !== 0) hashes[found++] = pairs[place + 1]
+    }
+    return found
   }
 
   insert(hash: number, address: number): void {

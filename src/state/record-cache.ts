@@ -18,7 +18,8 @@ export const KEY = 16
 const COMMITTED_HEADER_BYTES = KEY - KEY_LENGTH
 
 export const REMOVED = -1
-const LOOK_AHEAD = 32
+const LOOK_AHEAD = 64
+const WARM_UP = new Int32Array(LOOK_AHEAD)
 
 /** Changed since the last commit was sealed. */
 const UNSEALED = 1
@@ -45,8 +46,6 @@ export class RecordCache {
   dirtyBytes = 0
   /** The keys of records that were evicted with a value. */
   readonly evicted: KeyFilter
-  /** Means nothing: storing it keeps the compiler from removing reads that only fetch memory. */
-  warmth = 0
 
   constructor(filterBytes: number) {
     this.evicted = new KeyFilter(filterBytes)
@@ -81,16 +80,12 @@ export class RecordCache {
    * main memory twice each, while the reads of these short loops are all under way at once.
    */
   warmUp(keys: readonly { readonly keyHash: number }[], count: number): void {
-    const index = this.#index
-    let sum = 0
-    for (let i = 0; i < count; i++) sum ^= index.addressAt(index.firstPlace(keys[i].keyHash))
-    for (let i = 0; i < count; i++) {
-      const hash = keys[i].keyHash
-      let place = index.firstPlace(hash)
-      while (index.addressAt(place) !== 0 && index.hashAt(place) !== hash) place = index.nextPlace(place)
-      if (index.addressAt(place) !== 0) sum ^= this.arena.touch(index.addressAt(place))
+    const hashes = WARM_UP
+    for (let from = 0; from < count; from += LOOK_AHEAD) {
+      const size = Math.min(LOOK_AHEAD, count - from)
+      for (let i = 0; i < size; i++) hashes[i] = keys[from + i].keyHash
+      this.arena.touch(hashes, 0, this.#index.likelyAddresses(hashes, size))
     }
-    this.warmth = sum
   }
 
   /** Adds a record for a key that has none here, as LevelDB has it. The caller fills in the value. */
@@ -170,7 +165,7 @@ export class RecordCache {
   /** Appends each record that changed since the last call, once. */
   takeUnsealed(out: ByteWriter | undefined): void {
     for (let i = 0; i < this.#unsealedCount; i++) {
-      if (i % LOOK_AHEAD === 0) this.#warmUpUnsealed(i)
+      if (i % LOOK_AHEAD === 0) this.arena.touch(this.#unsealed, i, Math.min(i + LOOK_AHEAD, this.#unsealedCount))
       const address = this.#unsealed[i]
       const view = this.arena.viewAt(address)
       const at = offsetOf(address)
@@ -183,12 +178,6 @@ export class RecordCache {
       else view.setUint8(at + FLAGS, (flags & ~UNSEALED) | JOURNALED)
     }
     this.#unsealedCount = 0
-  }
-
-  #warmUpUnsealed(from: number): void {
-    let sum = 0
-    for (let i = from; i < from + LOOK_AHEAD && i < this.#unsealedCount; i++) sum ^= this.arena.touch(this.#unsealed[i])
-    this.warmth = sum
   }
 
   /** Takes back what `takeUnsealed` gave. */

@@ -61,6 +61,25 @@ export function hashBytes(view: DataView, start: number, end: number): number {
   return mixHash(hash, rest)
 }
 
+export const LONGEST_VARINT_BYTES = 8
+
+/** Writes a non-negative safe integer, seven bits a byte, the lowest first, and gives where it ends. */
+export function putVarint(bytes: Buffer, start: number, value: number): number {
+  if (value >= 0x80) return putLongVarint(bytes, start, value)
+  bytes[start] = value
+  return start + 1
+}
+
+function putLongVarint(bytes: Buffer, start: number, value: number): number {
+  let at = start
+  let rest = value
+  for (; rest > 0x7fffffff; rest = Math.floor(rest / 0x80)) bytes[at++] = (rest & 0x7f) | 0x80
+  let small = rest | 0
+  for (; small > 0x7f; small >>= 7) bytes[at++] = (small & 0x7f) | 0x80
+  bytes[at] = small
+  return at + 1
+}
+
 /** A growing buffer. `bytes` and `view` are replaced when it grows, so read them after writing. */
 export class ByteWriter {
   bytes: Buffer
@@ -98,16 +117,9 @@ export class ByteWriter {
     this.view.setInt32(at, value, true)
   }
 
-  /** A non-negative safe integer, seven bits a byte, the lowest first. */
   varint(value: number): void {
-    let at = this.reserve(8)
-    const { bytes } = this
-    let rest = value
-    for (; rest > 0x7fffffff; rest = Math.floor(rest / 0x80)) bytes[at++] = (rest & 0x7f) | 0x80
-    let small = rest | 0
-    for (; small > 0x7f; small >>= 7) bytes[at++] = (small & 0x7f) | 0x80
-    bytes[at] = small
-    this.length = at + 1
+    const at = this.reserve(LONGEST_VARINT_BYTES)
+    this.length = putVarint(this.bytes, at, value)
   }
 
   range(from: DataView, start: number, end: number): void {
@@ -135,7 +147,7 @@ export class ByteWriter {
   }
 }
 
-/** Reads what `ByteWriter.varint` wrote. */
+/** Reads what `putVarint` wrote. */
 export class VarintReader {
   readonly #view: DataView
   at: number

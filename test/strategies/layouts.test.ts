@@ -9,7 +9,7 @@ import { feed, manualClock, openTable, pipelineOf, recordCounts, rowsOf } from '
 const rows = (count: number, from = 0) => Array.from({ length: count }, (_, i) => ({ id: 1, src: from + i }))
 const adds = (count: number, from = 0) => rows(count, from).map((row) => change('+I', row))
 const AS_LIST = { [Space.history]: 1 }
-const asMap = (count: number) => ({ [Space.history]: 1, [Space.mapRow]: count, [Space.mapIndex]: count })
+const asMap = (count: number) => ({ [Space.history]: 1, [Space.mapRow]: count - 1, [Space.mapIndex]: count - 1 })
 
 test.each([
   ['LEGACY', AS_LIST],
