@@ -10,6 +10,8 @@ import { firstOf, until } from './waiting.ts'
 import { OpenWindow } from './window.ts'
 
 const MOST_READ_BYTES = 2 * 2 ** 20
+/** While the sink catches up its rows are old anyway, and each that is merged away is a write saved. */
+const CATCH_UP_LINGER_MS = 5000
 
 /** What a destination has yet to be given: the open window, then the spools, then the commits after the cursor. */
 export class Backlog {
@@ -105,35 +107,43 @@ export class Backlog {
     merger.add(await this.#reader.frameAfter(spools[0].framesDone))
   }
 
-  /** Takes commits until memory is full or none is left. While the batch has room, it may linger for more. */
+  /** Takes commits until memory is full or none is left, and may linger for more. */
   async #gather(signal: AbortSignal): Promise<void> {
     const { ledger, plan, host, durable, changed$ } = this.#context
     const merger = this.#merger
     const after = ledger.progress.cursor
     const { terms, last } = periodAfter(ledger.progress, after)
     let stamp: CommitStamp = { sequence: after, timeMs: 0 }
-    let dueMs = Number.POSITIVE_INFINITY
+    let oldestMs = Number.POSITIVE_INFINITY
     for (;;) {
       for await (const page of this.commits(stamp.sequence, Math.min(last, durable()), terms)) {
         signal.throwIfAborted()
         merger.add(page)
         stamp = page
-        if (merger.size > 0) dueMs = Math.min(dueMs, Math.min(page.timeMs, host.clock.nowMs()) + plan.lingerMs)
+        if (merger.size > 0) oldestMs = Math.min(oldestMs, page.timeMs, host.clock.nowMs())
         if (merger.bytes >= plan.memoryBytes) break
       }
-      const hasRoom = merger.size < plan.batch.count && merger.bytes < Math.min(plan.batch.bytes, plan.memoryBytes)
-      const waitMs = dueMs - host.clock.nowMs()
-      if (merger.size === 0 || !hasRoom || stamp.sequence === last || waitMs <= 0) break
+      const lingerMs = this.#lingerMs()
+      const waitMs = oldestMs + lingerMs - host.clock.nowMs()
+      if (lingerMs === 0 || waitMs <= 0 || stamp.sequence === last) break
       await firstOf(
         signal,
         (over) => host.clock.sleep(waitMs, over),
-        (over) => until(changed$, () => this.#hurries > 0 || durable() > stamp.sequence, over),
+        (over) => until(changed$, () => this.#lingerMs() !== lingerMs || durable() > stamp.sequence, over),
       )
-      if (this.#hurries > 0) dueMs = Number.NEGATIVE_INFINITY
     }
     ledger.progress.cursor = stamp.sequence
     if (merger.size > 0) this.#begin(stamp, terms, after)
     else ledger.progress.delivered = stamp.sequence
+  }
+
+  /** How long the oldest of the gathered changes may wait for more. */
+  #lingerMs(): number {
+    const { plan, isCatchingUp } = this.#context
+    const { size, bytes } = this.#merger
+    if (size === 0 || bytes >= plan.memoryBytes || this.#hurries > 0) return 0
+    const hasRoom = size < plan.batch.count && bytes < plan.batch.bytes
+    return Math.max(hasRoom ? plan.lingerMs : 0, isCatchingUp() ? CATCH_UP_LINGER_MS : 0)
   }
 
   #begin({ sequence, timeMs }: CommitStamp, terms: Terms, after: number | undefined): void {

@@ -30,6 +30,8 @@ export interface ForwardingContext {
   readonly counters: DestinationCounters
   /** The host's last durable commit. */
   durable(): number
+  /** Whether the sink has yet to read what its source held at the start. */
+  isCatchingUp(): boolean
   /** Says that something which others may be waiting for has changed: commits, progress or state. */
   readonly changed$: Subject<void>
 }

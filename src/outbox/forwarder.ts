@@ -26,8 +26,7 @@ export interface DestinationStatus {
 }
 
 /** What a forwarder needs of the outbox. */
-export interface ForwarderOwner {
-  durable(): number
+export interface ForwarderOwner extends Pick<ForwardingContext, 'durable' | 'isCatchingUp'> {
   onProgress(): void
   onSinkFailure(error: UpsinkError): void
 }
@@ -48,7 +47,8 @@ export class Forwarder {
   constructor(host: OutboxHost, plan: DestinationPlan, ledger: Ledger, owner: ForwarderOwner) {
     const counters = { written: 0, batches: 0, failures: 0, rejected: 0, expired: 0, abandoned: 0, fills: 0, merges: 0 }
     const log = host.log.child({ destination: plan.name })
-    this.#context = { host, plan, ledger, log, counters, durable: () => owner.durable(), changed$: new Subject() }
+    const { durable, isCatchingUp } = owner
+    this.#context = { host, plan, ledger, log, counters, durable, isCatchingUp, changed$: new Subject() }
     this.#owner = owner
     this.#backlog = new Backlog(this.#context)
     this.#quota = new Quota(this.#context, this.#backlog, (error) => this.#fail(error))

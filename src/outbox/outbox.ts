@@ -30,6 +30,7 @@ export class Outbox {
   readonly #failures$ = new ReplaySubject<UpsinkError>(1)
   #subscription: Subscription | undefined
   #durable: number
+  #isCatchingUp = true
   #released = -1
 
   private constructor(host: OutboxHost, durable: number) {
@@ -52,6 +53,7 @@ export class Outbox {
     }
     const owner = {
       durable: () => this.#durable,
+      isCatchingUp: () => this.#isCatchingUp,
       onProgress: () => this.#release(),
       onSinkFailure: (error: UpsinkError) => this.#failures$.next(error),
     }
@@ -62,9 +64,18 @@ export class Outbox {
     for (const forwarder of this.#forwarders.values()) forwarder.start()
     this.#subscription = host.durable$.subscribe((sequence) => {
       this.#durable = sequence
-      for (const forwarder of this.#forwarders.values()) forwarder.notify()
-      this.#release()
+      this.#notify()
     })
+    const endCatchUp = (): void => {
+      this.#isCatchingUp = false
+      this.#notify()
+    }
+    host.caughtUp().then(endCatchUp, endCatchUp)
+  }
+
+  #notify(): void {
+    for (const forwarder of this.#forwarders.values()) forwarder.notify()
+    this.#release()
   }
 
   /** Errors for which the whole sink must stop. One that concerns a single destination shows in its status. */

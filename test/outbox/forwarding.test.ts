@@ -62,6 +62,19 @@ describe('windows', () => {
     expect(destination.applied.map(({ changes }) => changes.length)).toEqual([2, 1, 1])
   })
 
+  it('lets a window grow past a batch while the sink catches up', async () => {
+    let catchUp = () => {}
+    const caughtUp = new Promise<void>((resolve) => (catchUp = resolve))
+    const [host, destination] = [Object.assign(new FakeHost(), { caughtUp: () => caughtUp }), new FakeDestination()]
+    await host.open(planOf(destination, { batch: { count: 1, bytes: 9999 } }))
+    host.commit(put(1, 'a'), put(2, 'a'))
+    await eventually(() => host.sleeps.includes(5000))
+    host.commit(put(1, 'b'))
+    catchUp()
+    await eventually(() => destination.applied.length === 2)
+    expect(destination.history()).toEqual(['1=b', '2=a'])
+  })
+
   it('writes nothing for commits that change nothing, and lets them be trimmed', async () => {
     const { host, destination } = await running()
     for (const _ of range(3)) host.commit()
