@@ -15,7 +15,7 @@ export async function main(args: string[]): Promise<number> {
     return 2
   }
   const stage = new Stage(options)
-  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => stage.close().finally(() => process.exit(1)))
+  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => stage.close().finally(() => process.exit(1)))
   try {
     await stage.open()
     if (options.job === 'restart') await timeRestarts(stage)
