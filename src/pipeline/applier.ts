@@ -1,4 +1,3 @@
-import type { Change } from '../changelog/change.ts'
 import type { Format } from '../changelog/format.ts'
 import { describePosition, type Message } from '../changelog/message.ts'
 import { NO_TTL } from '../changelog/net-changes.ts'
@@ -7,7 +6,7 @@ import type { Step } from '../materializer/step.ts'
 import type { ResumedMessage } from '../normalize/held-messages.ts'
 import { applyOperators, checkRows } from '../normalize/user-stages.ts'
 import { badData, hasCode } from '../support/errors.ts'
-import { decode } from './decode.ts'
+import { Decoder } from './decode.ts'
 import type { MessageBatch } from './source.ts'
 import type { Table } from './table.ts'
 
@@ -21,15 +20,12 @@ export interface Fault {
 /** A batch on its way into the table. */
 export interface Work {
   readonly batch: MessageBatch
+  readonly decoder: Decoder
   /** How many of its messages are in. */
   done: number
 }
 
-/**
- * Puts messages into a table, each whole or not at all, and leaves the positions right at every await. A message is
- * decoded, normalized and queued in one go: taking a whole batch through each in turn would push it out of the
- * processor's cache in between.
- */
+/** Puts messages into a table, each whole or not at all, and leaves the positions right at every await. */
 export class Applier {
   /** Positions whose message is to become a dead letter, whatever `on-error` says. */
   readonly skips = new Set<string>()
@@ -67,7 +63,7 @@ export class Applier {
       const message = messages[i]
       isLast = i + 1 === messages.length || shard.sizeBytes > mostBytes
       const mayWait = (isLast || messages[i + 1].origin !== message.origin) && materializer.onEmit === undefined
-      const cause = this.#applyMessage(message, nowMs, mayWait, undefined)
+      const cause = work.decoder.seek(i) ?? this.#applyMessage(message, work.decoder, nowMs, mayWait, undefined)
       if (cause !== undefined) fault = this.#refuse(message, cause)
       if (fault) break
       work.done++
@@ -83,20 +79,20 @@ export class Applier {
   /** Gives the cause if the message is bad, and has then changed nothing. */
   #applyMessage(
     message: Message,
+    { changes, from, to }: Decoder,
     nowMs: number,
     mayWait: boolean,
     resumed: ResumedMessage | undefined,
   ): string | undefined {
     const { normalizer, materializer, catalog, settings } = this.#table
     const partitionId = catalog.partitionId(message.origin)
-    let changes: Change[]
     let steps: Step[] = []
     let ttlMs: number | undefined
     try {
-      changes = decode(this.#format, message)
       normalizer.begin(partitionId, steps, resumed)
-      for (let i = 0; i < changes.length; i++) {
-        if (!resumed || i === resumed.changeIndex) this.#isStillHeld = !normalizer.normalize(changes[i], i)
+      for (let i = from; i < to; i++) {
+        if (!resumed || i - from === resumed.changeIndex)
+          this.#isStillHeld = !normalizer.normalize(changes[i], i - from)
       }
       if (settings.operators) steps = applyOperators(steps, settings.operators)
       if (settings.schema) checkRows(steps, settings.schema)
@@ -108,7 +104,7 @@ export class Applier {
       return error.message
     }
     materializer.accept(steps, partitionId, nowMs, mayWait, ttlMs)
-    normalizer.accept(changes.length > 0 ? changes[changes.length - 1] : undefined)
+    normalizer.accept(to > from ? changes[to - 1] : undefined)
     return undefined
   }
 
@@ -165,7 +161,8 @@ export class Applier {
     await this.#format.prepare?.([message], this.#signal)
     return table.change(() => {
       this.#isStillHeld = false
-      const cause = this.#applyMessage(message, table.shard.nowMs(), false, resumed)
+      const decoder = new Decoder(this.#format, [message])
+      const cause = decoder.seek(0) ?? this.#applyMessage(message, decoder, table.shard.nowMs(), false, resumed)
       table.materializer.flush()
       const fault = cause === undefined ? undefined : this.#refuse(message, cause)
       if (fault) return fault

@@ -18,6 +18,7 @@ import { WAIT_MS } from '../materializer/waiting-retractions.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { Mutex } from '../support/mutex.ts'
 import { Applier, type Fault, type Work } from './applier.ts'
+import { Decoder } from './decode.ts'
 import { Intake } from './intake.ts'
 import type { MessageBatch, Positions, Source } from './source.ts'
 import type { Table } from './table.ts'
@@ -105,7 +106,7 @@ export class Pipeline {
     this.#upkeep.start((error) => this.stop(error))
     await lastValueFrom(
       this.intake.batches(this.#source, this.#signal).pipe(
-        concatMap((batch) => this.#fetchSchemas(batch)),
+        concatMap((batch) => this.#decode(batch)),
         concatMap((work) => this.#materialize(work)),
         mergeMap((sizeBytes) => this.#commit().then(() => this.intake.release(sizeBytes))),
       ),
@@ -115,9 +116,9 @@ export class Pipeline {
     await this.#commit()
   }
 
-  async #fetchSchemas(batch: MessageBatch): Promise<Work> {
+  async #decode(batch: MessageBatch): Promise<Work> {
     await this.#format.prepare?.(batch.messages, this.#signal)
-    return { batch, done: 0 }
+    return { batch, decoder: new Decoder(this.#format, batch.messages), done: 0 }
   }
 
   /** Gives only the batch's size, so that its messages are garbage before its commit is done. */
