@@ -16,6 +16,7 @@ export interface HttpSettings {
 /** The answers that blame the batch's content. Any other may be a deployment in progress or an expired token. */
 const REJECTIONS = [400, 413, 422]
 const LONGEST_RETRY_AFTER_MS = 24 * 3_600_000
+const IDLE_SOCKET_MS = 4000
 const QUOTED_CHARACTERS = 200
 
 export function createHttpDestination(settings: HttpSettings): Destination {
@@ -30,7 +31,8 @@ export function createHttpDestination(settings: HttpSettings): Destination {
 
 function connect(url: URL, { headers, timeoutMs }: HttpSettings, writer: Writer): Connection {
   const client = url.protocol === 'https:' ? https : http
-  const agent = new client.Agent({ keepAlive: true })
+  // An idle socket is closed before most servers would close it, which could cut a request that is just starting.
+  const agent = new client.Agent({ keepAlive: true, timeout: IDLE_SOCKET_MS })
   const closing = new AbortController()
 
   function post(body: Buffer, idempotencyKey: string): Promise<{ response: IncomingMessage; text: string }> {

@@ -12,7 +12,8 @@ import type { Place } from './catalog.ts'
 import { quoteName } from './names.ts'
 import type { Session } from './sessions.ts'
 
-export const BEGIN = 'BEGIN ISOLATION LEVEL READ COMMITTED'
+/** The timeout frees the locks of a session whose client vanished without a word. */
+export const BEGIN = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '30s'`
 
 /** Guards a table's layout until the transaction ends: writers share it, and whoever changes the layout has it alone. */
 export function layoutLock(qualifiedName: string, mode: 'shared' | 'alone'): string {
@@ -21,11 +22,17 @@ export function layoutLock(qualifiedName: string, mode: 'shared' | 'alone'): str
 
 /** Creates only what is missing, so that a role which may not create anything can use what was made for it. */
 export async function prepareBookkeeping(session: Session, place: Place, needsMarks: boolean): Promise<void> {
-  await session.rows(layoutLock(place.schema, 'alone'))
-  const [has] = await session.rows<Record<'schema' | 'marks' | 'columns', string | null>>(
-    'SELECT to_regnamespace($1) AS schema, to_regclass($2) AS marks, to_regclass($3) AS columns',
-    [quoteName(place.schema), place.marks, place.columns],
-  )
+  const look = (): Promise<Record<'schema' | 'marks' | 'columns', string | null>[]> =>
+    session.rows('SELECT to_regnamespace($1) AS schema, to_regclass($2) AS marks, to_regclass($3) AS columns', [
+      quoteName(place.schema),
+      place.marks,
+      place.columns,
+    ])
+  const [found] = await look()
+  if (found.columns && (found.marks || !needsMarks)) return
+  // An advisory lock does not refresh the session's cache of the catalog, as reading the catalog does.
+  await session.rows(`${layoutLock(place.schema, 'alone')}; SELECT FROM pg_catalog.pg_tables LIMIT 0`)
+  const [has] = await look()
   if (!has.schema) await session.rows(`CREATE SCHEMA ${quoteName(place.schema)}`)
   if (!has.columns) {
     await session.rows(`CREATE TABLE ${place.columns}

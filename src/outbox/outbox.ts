@@ -48,8 +48,9 @@ export class Outbox {
   async #start(plans: readonly DestinationPlan[]): Promise<void> {
     const host = this.#host
     await makeFolder(host.dir)
-    for (const name of await readdir(host.dir)) {
-      if (!plans.some((plan) => plan.name === name)) await Ledger.remove(join(host.dir, name))
+    for (const entry of await readdir(host.dir, { withFileTypes: true })) {
+      const isGone = entry.isDirectory() && !plans.some(({ name }) => name === entry.name)
+      if (isGone) await Ledger.remove(join(host.dir, entry.name))
     }
     const owner = {
       durable: () => this.#durable,

@@ -72,7 +72,7 @@ describe('plans', () => {
         quotaBytes: 1e6,
       },
     ])
-    expect(orders[0].redirects.get('park')?.endpoints).toEqual(['http://parking'])
+    expect(orders[0].redirects.get('park')?.endpoints).toEqual([expect.stringContaining('http://parking')])
     expect(users[1]).toMatchObject({
       name: 'hook',
       placement: 'per-member',

@@ -301,7 +301,7 @@ describe('faults', () => {
   })
 
   it('more sinks than the server has connections for all get through', async () => {
-    const sinks = await Promise.all(range(110).map(() => sinkOn()))
+    const sinks = await Promise.all(range(110).map(() => sinkOn('', { schema: 'crowded' })))
     await Promise.all(sinks.map((sink) => sink.write(put(1, 1))))
     expect(sinks.flatMap(({ outbox }) => outbox.status().db.lastError ?? [])).toEqual([])
   })
