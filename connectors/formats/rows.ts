@@ -67,22 +67,6 @@ function plainKeyJson(text: string): string {
   return /^(?:-?(?:0|[1-9]\d*)(?:\.\d+)?|".*")$/s.test(text) ? text : JSON.stringify(text)
 }
 
-/** `base`, with the values of `changed` in place of its own, and then the columns that only `changed` has. */
-export function overlay(base: Row, changed: Row): Row {
-  builder.begin()
-  let replaced = 0
-  for (let field = 0; field < base.fieldCount; field++) {
-    const other = changed.findFieldOf(base, field)
-    if (other < 0) builder.fieldFrom(base, field)
-    else builder.fieldFrom(changed, other)
-    if (other >= 0) replaced++
-  }
-  for (let field = 0; replaced < changed.fieldCount && field < changed.fieldCount; field++) {
-    if (base.findFieldOf(changed, field) < 0) builder.fieldFrom(changed, field)
-  }
-  return builder.finish()
-}
-
 /** Whether `row` has each column of `other`. */
 export function hasColumnsOf(row: Row, other: Row): boolean {
   for (let field = 0; field < other.fieldCount; field++) if (row.findFieldOf(other, field) < 0) return false

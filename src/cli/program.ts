@@ -26,7 +26,7 @@ function examples(...lines: string[]): string {
 }
 
 export function createProgram(): Command {
-  const { version } = createRequire(import.meta.url)('../../../package.json') as { version: string }
+  const { version } = createRequire(import.meta.url)('upsink/package.json') as { version: string }
   const program = new Command('upsink')
     .description('Turns Kafka changelogs into correct, current tables, and keeps other systems in step with them.')
     .version(version)

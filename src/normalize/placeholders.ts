@@ -29,17 +29,3 @@ function hasOtherValue(other: Row, otherField: number, row: Row, field: number):
   if (otherField < 0) return false
   return other.valueHash(otherField) !== row.valueHash(field) || other.valueJson(otherField) !== row.valueJson(field)
 }
-
-/** The stored row, with the columns that a partial row has laid over it. */
-export function overlay(stored: Row, partial: Row): Row {
-  const changed = new Map(partial.names().map((column, field) => [column, field]))
-  builder.begin()
-  for (const [field, column] of stored.names().entries()) {
-    const changedField = changed.get(column)
-    if (changedField === undefined) builder.fieldFrom(stored, field)
-    else builder.fieldFrom(partial, changedField)
-    changed.delete(column)
-  }
-  for (const field of changed.values()) builder.fieldFrom(partial, field)
-  return builder.finish()
-}
