@@ -10,7 +10,7 @@ import { migrate, planMigration, type Survey } from './migration.ts'
 import type { Database, Session } from './sessions.ts'
 import { deleteStatement, insertStatement, upsertStatement } from './statements.ts'
 
-const STATEMENT_BYTES = 2 ** 20
+const STATEMENT_BYTES = 4 * 2 ** 20
 /** Fewer new keys than this are not worth a statement of their own. */
 const FEWEST_PLAIN_INSERTS = 500
 const UNIQUE_VIOLATION = '23505'
