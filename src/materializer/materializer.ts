@@ -44,6 +44,8 @@ export class Materializer {
   /** How many of the entries are accepted and not yet applied. */
   #queued = 0
   #nowMs = 0
+  #watchedRetraction: Row | undefined
+  #watchedRow: Row | undefined
 
   constructor(shard: Shard, settings: TableSettings, catalog: Catalog, counters: Counters, log: Logger) {
     this.#shard = shard
@@ -144,6 +146,7 @@ export class Materializer {
   #retract(entry: RowEntry, nowMs: number): void {
     const { histories } = this
     histories.head.openHashed(entry.parts.view, entry.keyEnd, entry.keyHash)
+    if (entry.row === this.#watchedRetraction) this.#watchedRow = this.#copyOfNewest()
     this.netChanges.beforeChange()
     const retracted = histories.retract(entry, nowMs)
     this.netChanges.afterChange()
@@ -201,6 +204,21 @@ export class Materializer {
     this.flush()
     const key = this.#encoderFor(table.rules).key.encode(row, table.types)
     this.histories.open(viewOf(key), 0, key.length)
+    return this.#copyOfNewest()
+  }
+
+  /** Keeps the row that is visible when this retraction is applied. Unlike `visibleRow`, it lets the queue fill. */
+  watch(retraction: Row): void {
+    this.#watchedRetraction = retraction
+    this.#watchedRow = undefined
+  }
+
+  watchedRow(): Row | undefined {
+    this.flush()
+    return this.#watchedRow
+  }
+
+  #copyOfNewest(): Row | undefined {
     const newest = this.histories.newest()
     return newest && this.#copies.copy(newest.view, rowStart(newest.view, newest.at), rowEnd(newest.view, newest.at))
   }

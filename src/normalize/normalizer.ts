@@ -16,6 +16,7 @@ import { Floors } from './floors.ts'
 import { HeldMessages, type ResumedMessage } from './held-messages.ts'
 import { HighMarks, type Novelty } from './high-marks.ts'
 import { KeyChanges, type Move } from './key-changes.ts'
+import { LastDelete } from './last-delete.ts'
 import { fillPlaceholders } from './placeholders.ts'
 import { Projection } from './projection.ts'
 import { SourceRows } from './source-rows.ts'
@@ -41,6 +42,7 @@ export class Normalizer {
   readonly #highMarks: HighMarks
   readonly #sourceRows: SourceRows
   readonly #keyChanges: KeyChanges
+  readonly #lastDelete: LastDelete
   readonly #id = new ByteWriter(64)
   readonly #onAccept: (() => void)[] = []
   // The change in hand.
@@ -60,6 +62,7 @@ export class Normalizer {
     this.#highMarks = new HighMarks(shard.documents)
     this.#sourceRows = new SourceRows(shard.slot())
     this.#keyChanges = new KeyChanges(shard)
+    this.#lastDelete = new LastDelete(materializer)
   }
 
   /** Starts a message, whose steps go into `steps`. `resumed` is set for one that was held. */
@@ -152,13 +155,8 @@ export class Normalizer {
 
     let row: Row | undefined = this.#projection.row(image)
     if (change.isPartial || missing.length > 0) {
-      const oldImage = change.before && (plan.sourceKey?.isWholeIn(change.before) ?? true) ? change.before : image
-      row = this.#completed(
-        row,
-        missing,
-        change,
-        isMove ? movedRow : this.#lastRow(oldImage, change, plan, usesSourceRows),
-      )
+      const last = isMove ? movedRow : this.#rowBefore(change, plan, usesSourceRows)
+      row = this.#completed(row, missing, change, plan, last)
       if (!row) return this.#later(() => this.#counters.staleChanges++)
     }
     if (change.op === 'update' && !change.before && plan.rules.match === 'row') {
@@ -213,12 +211,33 @@ export class Normalizer {
     return this.#materializer.hasWholeKey(row, plan) ? this.#materializer.visibleRow(row, plan) : undefined
   }
 
+  /** The row that an add continues. A key change that is sent again finds it under the new key. */
+  #rowBefore(change: Change, plan: TablePlan, usesSourceRows: boolean): Row | undefined {
+    const { before } = change
+    const hasOldKey = before !== undefined && (plan.sourceKey?.isWholeIn(before) ?? true)
+    return (
+      (hasOldKey ? this.#lastRow(before, change, plan, usesSourceRows) : undefined) ??
+      this.#lastRow(change.row as Row, change, plan, usesSourceRows) ??
+      this.#lastDelete.rowBefore(plan.id, change)
+    )
+  }
+
   /** Gives undefined for a resent change that can no longer be filled: later changes have done its work. */
-  #completed(row: Row, missing: readonly string[], change: Change, last: Row | undefined): Row | undefined {
+  #completed(
+    row: Row,
+    missing: readonly string[],
+    change: Change,
+    plan: TablePlan,
+    last: Row | undefined,
+  ): Row | undefined {
     const { before } = change
     const whole = change.isPartial && last ? overlay(last, row) : row
     if (missing.length === 0) return whole
-    const filled = fillPlaceholders(whole, missing, [last, before && this.#projection.row(before)])
+    const oldImage = before && this.#projection.row(before)
+    const filled =
+      plan.rules.match === 'row'
+        ? fillPlaceholders(whole, missing, undefined, [last, oldImage])
+        : fillPlaceholders(whole, missing, last, [oldImage])
     if (filled || this.#novelty(change) === 'resent') return filled
     const cause = change.otherKey
       ? 'the key that it moved from has no stored row'
@@ -227,9 +246,17 @@ export class Normalizer {
   }
 
   #retract(image: Row, change: Change, plan: TablePlan, usesSourceRows: boolean): void {
+    const { position } = change
     if (!usesSourceRows) {
-      this.#pushRetraction(this.#projection.row(image), image, change, plan)
-    } else if (!this.#retractSourceRow(image, change, plan) && change.op !== 'tombstone') {
+      const row = this.#projection.row(image)
+      this.#pushRetraction(row, image, change, plan)
+      if (position && plan.rules.match === 'row') this.#lastDelete.note(plan.id, position, row)
+      else if (position) this.#lastDelete.noteRetraction(plan.id, position, row)
+      return
+    }
+    const stored = this.#retractSourceRow(image, change, plan)
+    if (position) this.#lastDelete.note(plan.id, position, stored)
+    if (!stored && change.op !== 'tombstone') {
       if (plan.isImageSafe && this.#retractOldImage(image, change, plan)) return
       const { origin, offset } = change.message
       const sourceKey = plan.sourceKey as KeyEncoder
@@ -255,13 +282,20 @@ export class Normalizer {
     this.#sourceRows.put(this.#idOf(image, change, plan), row, this.#partitionId, plan.id, change)
   }
 
-  #retractSourceRow(image: Row, change: Change, plan: TablePlan): boolean {
+  /** Gives the row that the image's source key had, if any. */
+  #retractSourceRow(image: Row, change: Change, plan: TablePlan): Row | undefined {
     const id = this.#idOf(image, change, plan)
     const stored = this.#sourceRows.get(id)
-    if (!stored) return false
+    if (!stored) return undefined
     this.#sourceRows.remove(id)
-    this.#pushRetraction(stored, image, change, plan)
-    return true
+    if (!this.#isOverwritten(stored, plan)) this.#pushRetraction(stored, image, change, plan)
+    return stored
+  }
+
+  /** Only a message's first step can tell, since the histories have none of its others yet. */
+  #isOverwritten(stored: Row, plan: TablePlan): boolean {
+    if (!plan.sharesKeys || this.#steps.length > 0) return false
+    return this.#materializer.visibleRow(stored, plan)?.toString() !== stored.toString()
   }
 
   /** An old image with no key in it is filler, unless old images are meant to be whole. */

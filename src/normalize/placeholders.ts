@@ -3,29 +3,37 @@ import { RowBuilder } from '../changelog/row-builder.ts'
 
 const builder = new RowBuilder()
 
-/** The row with each placeholder replaced from the first earlier row that has a real value there; undefined if none has. */
+/** What stands for the columns that an old image does not have. No large value is one of these. */
+const FILLERS = new Set(['null', '""', '[]', '{}'])
+
+/** The row with each placeholder replaced from the stored row, or else an old image; undefined if none has the value. */
 export function fillPlaceholders(
   row: Row,
   columns: readonly string[],
-  earlier: readonly (Row | undefined)[],
+  stored: Row | undefined,
+  oldImages: readonly (Row | undefined)[],
 ): Row | undefined {
-  const fillers = new Map<number, readonly [Row, number]>()
+  const sources = new Map<number, readonly [Row, number]>()
   for (const name of columns.map((column) => new Name(column))) {
     const field = row.find(name)
     if (field < 0) continue
-    const source = earlier.find((other) => other && hasOtherValue(other, other.find(name), row, field))
+    const source =
+      stored && stored.find(name) >= 0
+        ? stored
+        : oldImages.find((image) => image && hasRealValue(image, image.find(name), row, field))
     if (!source) return undefined
-    fillers.set(field, [source, source.find(name)])
+    sources.set(field, [source, source.find(name)])
   }
   builder.begin()
   for (let field = 0; field < row.fieldCount; field++) {
-    builder.nameFrom(row, field).valueFrom(...(fillers.get(field) ?? [row, field]))
+    builder.nameFrom(row, field).valueFrom(...(sources.get(field) ?? [row, field]))
   }
   return builder.finish()
 }
 
 /** An old image may hold the placeholder too. */
-function hasOtherValue(other: Row, otherField: number, row: Row, field: number): boolean {
-  if (otherField < 0) return false
-  return other.valueHash(otherField) !== row.valueHash(field) || other.valueJson(otherField) !== row.valueJson(field)
+function hasRealValue(image: Row, imageField: number, row: Row, field: number): boolean {
+  if (imageField < 0) return false
+  const value = image.valueJson(imageField)
+  return !FILLERS.has(value) && value !== row.valueJson(field)
 }

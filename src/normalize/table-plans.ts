@@ -20,6 +20,8 @@ export interface TablePlan extends SinkTable {
   readonly keepsSourceRows: boolean
   /** Whether an old image that may be mostly filler can at worst retract nothing. */
   readonly isImageSafe: boolean
+  /** Whether one source key's upsert can overwrite another's row, whose retraction must then leave the newer row alone. */
+  readonly sharesKeys: boolean
 }
 
 export interface PlanSettings {
@@ -122,6 +124,7 @@ export class TablePlans {
       keepsSourceRows:
         sourceKey !== undefined && match !== undefined && (!isKeyedAsSource || this.#settings.hasOperators),
       isImageSafe: !isMatchInKey || includesAll(sourceKey ?? [], sinkKey),
+      sharesKeys: table.style === 'upsert' && isMatchInKey && !isKeyedAsSource && !this.#settings.hasOperators,
     }
   }
 }

@@ -81,6 +81,20 @@ describe('a sink keyed otherwise than its source', () => {
     expect(records).toEqual({})
   })
 
+  test("deletes by the message's key where the old image holds no value", async () => {
+    const deletes = [{}, { id: null, email: null }].map((image, i) => event('d', 7, image, { key: { id: 1 + 2 * i } }))
+    expect((await replayed([...sent, ...deletes], { key: ['email'] })).rows).toEqual([])
+  })
+
+  test('an upsert that leaves a key spares the row that has taken it', async () => {
+    const upsert = (id: number, email: string) => ({ key: { id }, value: { id, email }, partition: id })
+    const upserts = [upsert(1, 'a'), upsert(2, 'a'), upsert(1, 'b'), upsert(3, 'b'), tombstone(1, 1), upsert(3, 'c')]
+    expect((await replayed(upserts, { key: ['email'] }, 'upsert-json')).rows).toEqual([
+      { id: 2, email: 'a' },
+      { id: 3, email: 'c' },
+    ])
+  })
+
   test("works with the source's key dropped", async () => {
     expect(
       (await replayed(sent, { key: ['mail'], columns: { pick: ['email'], rename: { email: 'mail' } } })).rows,
@@ -126,6 +140,39 @@ describe('placeholders', () => {
       ...resent,
     ]
     expect((await replayed(sent)).rows).toEqual([{ id: 2, body: 'a' }, { id: 3 }])
+  })
+
+  test.each<TableOptions>([{}, { key: ['email'], match: ['id'] }, { match: 'row' }])(
+    'a key change with no headers is known by its position, under %j',
+    async (options) => {
+      const old = { id: 1, email: 'a', body: 'large' }
+      const keyChange = (lsn: number) =>
+        [
+          event('c', 1, old),
+          event('d', 2, options.match === 'row' ? old : { id: 1, email: '', body: null }),
+          tombstone(1),
+          event('c', lsn, { ...old, id: 2, body: PLACEHOLDER }),
+        ].map((one) => ({ ...one, key: null }))
+      expect((await replayed(keyChange(2), options)).rows).toEqual([{ ...old, id: 2 }])
+      await expect(replayed(keyChange(3), options)).rejects.toThrow(/placeholder/)
+    },
+  )
+
+  test("an old image's filler fills none, but a stored value that only looks like one does", async () => {
+    const update = (body: unknown) => event('u', 2, { id: 1, n: 2, body: PLACEHOLDER }, { before: { id: 1, body } })
+    for (const filler of [null, '']) await expect(replayed([update(filler)])).rejects.toThrow(/placeholder/)
+    expect((await replayed([event('r', 1, { id: 1, n: 1, body: PLACEHOLDER }), update(null)])).rows).toEqual([
+      { id: 1, n: 2, body: PLACEHOLDER },
+    ])
+  })
+
+  test('a compressed key change that is sent again keeps the columns that it lacks', async () => {
+    const ogg = (op_type: string, after: object, before?: object) => ({
+      value: { table: 'T', op_type, primary_keys: ['id'], before, after },
+    })
+    const keyChange = ogg('U', { id: 2 }, { id: 1 })
+    const sent = [ogg('I', { id: 1, body: 'kept' }), keyChange, keyChange]
+    expect((await replayed(sent, {}, 'ogg-json')).rows).toEqual([{ id: 2, body: 'kept' }])
   })
 
   test('one that nothing can fill follows on-error', async () => {

@@ -72,7 +72,8 @@ export class DebeziumEvents {
     let change: Change
     if (op === 't') change = new Change('truncate', undefined, table, message)
     else if (op === 'd') {
-      const row = before ? decoder.decode(before) : this.keys.row()
+      const image = before && decoder.decode(before)
+      const row = image && hasAnyValue(image) ? image : (this.keys.row() ?? image)
       if (!row) throw badData('a delete has neither a "before" nor a key to say which row it removes')
       change = new Change('-D', row, table, message)
       change.otherKey = this.keys.fromHeader(message, NEW_KEY_HEADER)
@@ -98,6 +99,11 @@ export class DebeziumEvents {
     const { database, schema, table } = this.source
     return this.#cdcTables.get(database, schema, table, key, types)
   }
+}
+
+function hasAnyValue(row: Row): boolean {
+  for (let field = 0; field < row.fieldCount; field++) if (!row.isNull(field)) return true
+  return false
 }
 
 const HEARTBEAT = ['ts_ms', 'ts_us', 'ts_ns']
