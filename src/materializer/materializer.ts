@@ -20,6 +20,7 @@ import { WAIT_MS, WaitingRetractions } from './waiting-retractions.ts'
 
 /** Enough entries for their waits on memory to overlap, and few enough to stay in the processor's cache. */
 const QUEUE_LENGTH = 60
+const hashes = new Int32Array(2 * QUEUE_LENGTH)
 
 /** Hears each change that the materializer emits. The bytes are good only during the call. */
 export type EmitListener = (op: Op, row: DataView, start: number, end: number) => void
@@ -53,7 +54,7 @@ export class Materializer {
     this.#catalog = catalog
     this.#counters = counters
     this.histories = new Histories(() => shard.slot(), strategyFor(settings.strategy), settings.ttlMs, counters)
-    this.netChanges = new NetChangeRecorder(this.histories)
+    this.netChanges = new NetChangeRecorder(shard, this.histories)
     this.unmatched = new UnmatchedLog(catalog, counters, log)
     this.waiting = new WaitingRetractions(shard.documents, (entry) =>
       this.#encoderFor(catalog.rules as Rules).finish(entry, catalog.shape?.types ?? NO_TYPES),
@@ -112,7 +113,9 @@ export class Materializer {
     const count = this.#queued
     const nowMs = this.#nowMs
     this.#queued = 0
-    this.#shard.warmUp(entries, count)
+    const warmed = Math.min(count, hashes.length)
+    for (let i = 0; i < warmed; i++) hashes[i] = entries[i].keyHash
+    this.#shard.warmUp(hashes, warmed)
     for (let i = 0; i < count; i++) {
       const entry = entries[i]
       const { action } = entry
@@ -133,7 +136,7 @@ export class Materializer {
 
   #add(entry: RowEntry, nowMs: number): void {
     const { histories } = this
-    histories.head.openHashed(entry.parts.view, entry.keyEnd, entry.keyHash)
+    histories.head.openHashed(entry.parts.view, 0, entry.keyEnd, entry.keyHash)
     const isNew = histories.size === 0
     this.netChanges.beforeChange()
     histories.add(entry, nowMs)
@@ -145,7 +148,7 @@ export class Materializer {
 
   #retract(entry: RowEntry, nowMs: number): void {
     const { histories } = this
-    histories.head.openHashed(entry.parts.view, entry.keyEnd, entry.keyHash)
+    histories.head.openHashed(entry.parts.view, 0, entry.keyEnd, entry.keyHash)
     if (entry.row === this.#watchedRetraction) this.#watchedRow = this.#copyOfNewest()
     this.netChanges.beforeChange()
     const retracted = histories.retract(entry, nowMs)

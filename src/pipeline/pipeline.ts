@@ -1,6 +1,7 @@
 import {
   BehaviorSubject,
   concatMap,
+  delay,
   filter,
   firstValueFrom,
   fromEvent,
@@ -10,6 +11,7 @@ import {
   type Observable,
   of,
   ReplaySubject,
+  switchMap,
   takeUntil,
   throwError,
 } from 'rxjs'
@@ -18,6 +20,7 @@ import { WAIT_MS } from '../materializer/waiting-retractions.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { Mutex } from '../support/mutex.ts'
 import { Applier, type Fault, type Work } from './applier.ts'
+import { CommitPacer } from './commit-pacer.ts'
 import { Decoder } from './decode.ts'
 import { Intake } from './intake.ts'
 import type { MessageBatch, Positions, Source } from './source.ts'
@@ -37,6 +40,15 @@ export class BadMessageError extends UpsinkError {
   }
 }
 
+/** How long a source that says it has more may keep a commit waiting. */
+const STALL_MS = 100
+
+interface Applied {
+  readonly sizeBytes: number
+  readonly messageCount: number
+  readonly positions: Positions
+}
+
 /** Moves messages from a source into a table. */
 export class Pipeline {
   readonly intake: Intake
@@ -47,6 +59,7 @@ export class Pipeline {
   readonly #format: Format
   readonly #applier: Applier
   readonly #upkeep: Upkeep
+  readonly #pacer: CommitPacer
   readonly #stopping = new AbortController()
   /** Held by whoever is changing what the table shows. */
   readonly #turn = new Mutex()
@@ -60,6 +73,7 @@ export class Pipeline {
     this.#format = format
     this.#committed = table.positions.value
     this.intake = new Intake(table.options.budget.inFlightBytes)
+    this.#pacer = new CommitPacer(table, source)
     this.#applier = new Applier(table, format, this.#signal)
     this.#upkeep = new Upkeep(
       table,
@@ -93,7 +107,7 @@ export class Pipeline {
     failures.unsubscribe()
     if (failure) this.#progress$.error(failure)
     await this.#upkeep.ended()
-    await this.#turn.run(() => this.#commit(false)).finally(() => this.#source.close())
+    await this.#turn.run(() => this.#commit()).finally(() => this.#source.close())
     if (failure && failure !== STOPPED) throw failure
   }
 
@@ -102,18 +116,19 @@ export class Pipeline {
     await this.#source.open({ stateId, isRebuilt, positions: this.#committed }, this.#signal)
     await onOpen?.()
     await this.#getPast(() => this.#applier.finishPending())
-    await this.#commit()
+    await this.#commit(this.#table.positions.value)
     this.#upkeep.start((error) => this.stop(error))
     await lastValueFrom(
       this.intake.batches(this.#source, this.#signal).pipe(
         concatMap((batch) => this.#decode(batch)),
         concatMap((work) => this.#materialize(work)),
-        mergeMap((sizeBytes) => this.#commit().then(() => this.intake.release(sizeBytes))),
+        switchMap((applied) => this.#pace(applied)),
+        mergeMap(({ positions, sizeBytes }) => this.#commit(positions).then(() => this.intake.release(sizeBytes))),
       ),
       { defaultValue: undefined },
     )
     await this.#upkeep.finishAll()
-    await this.#commit()
+    await this.#commit(this.#table.positions.value)
   }
 
   async #decode(batch: MessageBatch): Promise<Work> {
@@ -121,17 +136,25 @@ export class Pipeline {
     return { batch, decoder: new Decoder(this.#format, batch.messages), done: 0 }
   }
 
-  /** Gives only the batch's size, so that its messages are garbage before its commit is done. */
-  async #materialize(work: Work): Promise<number> {
+  /** Lets go of the batch, so that its messages are garbage before its commit is done. */
+  async #materialize(work: Work): Promise<Applied> {
     await this.#getPast(() => this.#applier.apply(work))
     this.#upkeep.watchWaiting()
-    return work.batch.sizeBytes
+    const { sizeBytes, messages } = work.batch
+    return { sizeBytes, messageCount: messages.length, positions: this.#table.positions.value }
+  }
+
+  /** A batch that may share the next one's commit gives way to it, unless the source stalls. */
+  #pace(applied: Applied): Observable<Applied> {
+    if (this.#pacer.isDueAfter(applied.messageCount)) return of(applied)
+    this.intake.release(applied.sizeBytes)
+    return of({ ...applied, sizeBytes: 0 }).pipe(delay(STALL_MS))
   }
 
   /** Does work in its turn, and again after each bad message that is skipped. */
   async #getPast(work: () => Fault | undefined | Promise<Fault | undefined>): Promise<void> {
     for (let fault = await this.#turn.run(work); fault; fault = await this.#turn.run(work)) {
-      await this.#commit(false)
+      await this.#commit()
       this.#signal.throwIfAborted()
       if (!this.badMessage$.value) this.badMessage$.next(new BadMessageError(fault))
       await firstValueFrom(
@@ -149,13 +172,13 @@ export class Pipeline {
     return this.#signal.aborted ? of(undefined) : fromEvent(this.#signal, 'abort')
   }
 
-  /** Only positions with no work left behind them count as progress. */
-  async #commit(isProgress = true): Promise<void> {
+  /** `progress` is a point with no work left behind it, which counts as reached once it is durable. */
+  async #commit(progress?: Positions): Promise<void> {
     const positions = this.#table.positions.value
     await this.#table.shard.commit()
     if (positions !== this.#committed) this.#source.committed(positions)
     this.#committed = positions
-    if (isProgress) this.#progress$.next(positions)
+    if (progress) this.#progress$.next(progress)
   }
 
   /** Has the message at this position kept as a dead letter, if it turns out to be bad or the pipeline is stopped at it. */

@@ -18,15 +18,11 @@ export class CommitLog {
     this.durable$ = new BehaviorSubject(journal.lastSequence)
   }
 
-  get isBusy(): boolean {
-    return this.#writing.isBusy
-  }
-
-  append(commit: Commit): Promise<void> {
+  append(parts: readonly Commit[]): Promise<void> {
     return this.#write(async () => {
-      await this.#journal.append(commitParts(commit))
-      this.commits$.next(commit)
-      this.durable$.next(commit.sequence)
+      await this.#journal.append(...parts.map(commitParts))
+      for (const part of parts) this.commits$.next(part)
+      this.durable$.next(this.#journal.lastSequence)
     })
   }
 

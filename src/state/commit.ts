@@ -1,4 +1,5 @@
-// A commit as a journal frame's payload. Numbers are little-endian.
+// A commit as a journal frame's payload. A large one is several frames of one write, each numbered as a commit of its
+// own, so that nobody has to read it whole. Numbers are little-endian.
 //
 //   f64 time in ms | u32 length of the records | records, as record-cache.ts has them | net changes, as net-changes.ts has them
 

@@ -1,4 +1,4 @@
-import { type FileHandle, open, readdir, readFile, stat, truncate, unlink } from 'node:fs/promises'
+import { type FileHandle, open, readdir, stat, truncate, unlink } from 'node:fs/promises'
 import { join } from 'node:path'
 import { makeFolder, replaceFile } from '../support/files.ts'
 import { damagedJournal, FILE_HEADER, frameHeader, frameOffsets, payloadAt } from './journal-file.ts'
@@ -38,7 +38,7 @@ export class Journal {
     this.#lastSequence = lastSequence
   }
 
-  /** Cuts off a frame that a crash tore. Other files are checked as they are read. */
+  /** Cuts off a write that a crash tore. Other frames are checked as they are read. */
   static async open(dir: string, { fileBytes = 8 * 2 ** 20 } = {}): Promise<Journal> {
     await makeFolder(dir)
     const files: JournalFile[] = []
@@ -53,7 +53,7 @@ export class Journal {
     }
     const last = files.at(-1)
     if (!last) return new Journal(dir, fileBytes, files, 0)
-    last.offsets = frameOffsets(last.path, await readFile(last.path), last.firstSequence)
+    last.offsets = frameOffsets(last.path, last.firstSequence, true)
     const soundBytes = last.offsets[last.offsets.length - 1]
     if (soundBytes < last.sizeBytes) await truncate(last.path, soundBytes)
     last.sizeBytes = soundBytes
@@ -74,20 +74,28 @@ export class Journal {
     return this.#files[0]?.firstSequence ?? 1
   }
 
-  /** Makes the parts durable as the payload of the next frame. One call at a time, and none during `trim`. */
-  async append(parts: readonly Buffer[]): Promise<void> {
-    const buffers = [frameHeader(this.#lastSequence + 1, parts), ...parts]
-    const frameBytes = buffers.reduce((sum, buffer) => sum + buffer.length, 0)
+  /**
+   * Makes the next frames durable, all or none, each given as the parts of its payload. One call at a time, and none
+   * during `trim`.
+   */
+  async append(...payloads: (readonly Buffer[])[]): Promise<void> {
+    const frames = payloads.map((parts, i) => [
+      frameHeader(this.#lastSequence + 1 + i, i, payloads.length - 1 - i, parts),
+      ...parts,
+    ])
+    const buffers = frames.flat()
     if ((this.#files.at(-1)?.sizeBytes ?? Number.POSITIVE_INFINITY) >= this.#fileBytes) await this.#startFile()
     const writer = this.#writer as FileHandle
     const { bytesWritten } = await writer.writev(buffers)
     // A short write hides its cause, such as a full disk, which writing the rest brings out.
-    if (bytesWritten < frameBytes) await writer.appendFile(Buffer.concat(buffers).subarray(bytesWritten))
+    if (bytesWritten < totalLength(buffers)) await writer.appendFile(Buffer.concat(buffers).subarray(bytesWritten))
     await writer.datasync()
     const file = this.#files[this.#files.length - 1]
-    file.sizeBytes += frameBytes
-    file.offsets?.push(file.sizeBytes)
-    this.#lastSequence++
+    for (const frame of frames) {
+      file.sizeBytes += totalLength(frame)
+      file.offsets?.push(file.sizeBytes)
+    }
+    this.#lastSequence += frames.length
   }
 
   async #startFile(): Promise<void> {
@@ -106,7 +114,7 @@ export class Journal {
   async read(sequence: number, maxBytes: number): Promise<Frame[]> {
     if (sequence >= this.#lastSequence) return []
     const file = this.#files.findLast(({ firstSequence }) => firstSequence <= sequence + 1)
-    const offsets = file && (file.offsets ?? (await this.#index(file)))
+    const offsets = file && (file.offsets ?? this.#index(file))
     const first = sequence + 1 - (file?.firstSequence ?? 0)
     if (!offsets || first + 1 >= offsets.length) {
       throw damagedJournal(file?.path ?? this.#dir, `commit ${sequence + 1} is missing`)
@@ -121,8 +129,8 @@ export class Journal {
     })
   }
 
-  async #index(file: JournalFile): Promise<number[]> {
-    const offsets = frameOffsets(file.path, await readFile(file.path), file.firstSequence)
+  #index(file: JournalFile): number[] {
+    const offsets = frameOffsets(file.path, file.firstSequence, false)
     file.offsets = offsets
     this.#keepIndexOf(file)
     return offsets
@@ -163,6 +171,10 @@ export class Journal {
     await this.#writer?.close()
     this.#writer = undefined
   }
+}
+
+function totalLength(buffers: readonly Buffer[]): number {
+  return buffers.reduce((sum, buffer) => sum + buffer.length, 0)
 }
 
 async function readRange(path: string, start: number, end: number): Promise<Buffer> {

@@ -1,5 +1,7 @@
+import type { ByteWriter } from '../support/bytes.ts'
 import { Mutex } from '../support/mutex.ts'
 import type { LevelMemory } from './level.ts'
+import { PIECE_BYTES } from './pieces.ts'
 
 const MIB = 2 ** 20
 
@@ -25,10 +27,14 @@ export class MemoryBudget {
   readonly inFlightBytes: number
   readonly filterBytes: number
   readonly cacheBytes: number
+  /** Buffers that commits have finished with. They take room that the caches leave, and go as that does. */
+  readonly sparePieces: ByteWriter[] = []
+  readonly #shardCount: number
   readonly #users = new Set<MemoryUser>()
   readonly #shrinking = new Mutex()
 
   constructor(totalBytes: number, shardCount: number) {
+    this.#shardCount = shardCount
     const shareBytes = totalBytes / shardCount
     this.level = {
       writeBufferBytes: clamp(shareBytes / 16, MIB / 16, 16 * MIB),
@@ -54,9 +60,16 @@ export class MemoryBudget {
     return roomBytes
   }
 
+  /** What one commit may take of the room. Each shard has at most two: one open, and one being written. */
+  get commitBytes(): number {
+    return this.roomBytes / (2 * this.#shardCount)
+  }
+
   /** Shrinks the largest caches until all fit. Whoever grows a cache calls this before growing it further. */
   async makeRoom(): Promise<void> {
-    if (this.roomBytes >= 0) return
+    const { roomBytes, sparePieces } = this
+    sparePieces.splice(Math.max(this.inFlightBytes, roomBytes / 2) / PIECE_BYTES + 4)
+    if (roomBytes >= 0) return
     await this.#shrinking.run(async () => {
       const spareBytes = Math.min(this.cacheBytes / 32, 4 * MIB)
       for (const user of [...this.#users].sort((a, b) => b.sizeBytes - a.sizeBytes)) {

@@ -4,10 +4,11 @@
 //
 // From the key's length to the value's end it is also the record's form in a commit. A removed record's value length is -1.
 
-import { type ByteWriter, copyBytes, equalBytes, hashBytes, viewOf } from '../support/bytes.ts'
+import { copyBytes, equalBytes, hashBytes, viewOf } from '../support/bytes.ts'
 import { Arena, addressOf, aligned, type Chunk, offsetOf } from './arena.ts'
 import { HashIndex } from './hash-index.ts'
 import { KeyFilter } from './key-filter.ts'
+import type { Pieces } from './pieces.ts'
 
 const SIZE = 0
 const HASH = 4
@@ -19,7 +20,6 @@ const COMMITTED_HEADER_BYTES = KEY - KEY_LENGTH
 
 export const REMOVED = -1
 const LOOK_AHEAD = 64
-const WARM_UP = new Int32Array(LOOK_AHEAD)
 
 /** Changed since the last commit was sealed. */
 const UNSEALED = 1
@@ -44,6 +44,8 @@ export class RecordCache {
   #unsealedCount = 0
   liveBytes = 0
   dirtyBytes = 0
+  /** Counts a record again each time that it moves, which covers its growth. */
+  unsealedBytes = 0
   /** The keys of records that were evicted with a value. */
   readonly evicted: KeyFilter
 
@@ -76,16 +78,11 @@ export class RecordCache {
   }
 
   /**
-   * Reads the memory that finding these keys will need. It changes nothing: one look-up after another would wait for
+   * Reads the memory that finding the keys with these hashes will need, and overwrites the hashes. One look-up after another would wait for
    * main memory twice each, while the reads of these short loops are all under way at once.
    */
-  warmUp(keys: readonly { readonly keyHash: number }[], count: number): void {
-    const hashes = WARM_UP
-    for (let from = 0; from < count; from += LOOK_AHEAD) {
-      const size = Math.min(LOOK_AHEAD, count - from)
-      for (let i = 0; i < size; i++) hashes[i] = keys[from + i].keyHash
-      this.arena.touch(hashes, 0, this.#index.likelyAddresses(hashes, size))
-    }
+  warmUp(hashes: Int32Array, count: number): void {
+    this.arena.touch(hashes, 0, this.#index.likelyAddresses(hashes, count))
   }
 
   /** Adds a record for a key that has none here, as LevelDB has it. The caller fills in the value. */
@@ -122,14 +119,15 @@ export class RecordCache {
       view = this.arena.viewAt(address)
       at = offsetOf(address)
     }
-    if ((flags & UNSEALED) === 0 || address !== oldAddress) this.#listUnsealed(address)
+    if ((flags & UNSEALED) === 0 || address !== oldAddress) this.#listUnsealed(address, neededBytes)
     if ((flags & DIRTY) === 0) this.dirtyBytes += view.getInt32(at + SIZE, true)
     view.setUint8(at + FLAGS, flags | UNSEALED | DIRTY)
     view.setInt32(at + VALUE_LENGTH, valueLength, true)
     return address
   }
 
-  #listUnsealed(address: number): void {
+  #listUnsealed(address: number, bytes: number): void {
+    this.unsealedBytes += bytes
     if (this.#unsealedCount === this.#unsealed.length) {
       const grown = new Int32Array(2 * this.#unsealedCount)
       grown.set(this.#unsealed)
@@ -163,7 +161,7 @@ export class RecordCache {
   }
 
   /** Appends each record that changed since the last call, once. */
-  takeUnsealed(out: ByteWriter | undefined): void {
+  takeUnsealed(out: Pieces | undefined): void {
     for (let i = 0; i < this.#unsealedCount; i++) {
       if (i % LOOK_AHEAD === 0) this.arena.touch(this.#unsealed, i, Math.min(i + LOOK_AHEAD, this.#unsealedCount))
       const address = this.#unsealed[i]
@@ -173,11 +171,12 @@ export class RecordCache {
       if ((flags & DEAD) !== 0) continue
       const isRemoved = view.getInt32(at + VALUE_LENGTH, true) === REMOVED
       if (!isRemoved || (flags & (ON_DISK | JOURNALED)) !== 0)
-        out?.range(view, at + KEY_LENGTH, at + usedBytes(view, at))
+        out?.next().range(view, at + KEY_LENGTH, at + usedBytes(view, at))
       if (isRemoved && (flags & ON_DISK) === 0) this.#drop(address, view, at)
       else view.setUint8(at + FLAGS, (flags & ~UNSEALED) | JOURNALED)
     }
     this.#unsealedCount = 0
+    this.unsealedBytes = 0
   }
 
   /** Takes back what `takeUnsealed` gave. */

@@ -4,7 +4,7 @@
 // one thread, and never across an await, so at every await the cache is the state after some whole message.
 //
 // Sealing takes the new value of each record edited since the last seal, with the net change of each key, and numbers
-// them as a commit. One synced append to the journal makes it durable; that frame is also the outbox's entry. Edits go
+// them as a commit. One synced append to the journal makes it durable; that is also the outbox's entry. Edits go
 // on while it is written, and are sealed when it is done, so commits grow as far as the disk makes them wait.
 //
 // So the cache runs ahead of the disk. Nothing that is read from it may leave the process until the commit that holds
@@ -20,7 +20,6 @@
 
 import { join } from 'node:path'
 import { ReplaySubject } from 'rxjs'
-import { ByteWriter } from '../support/bytes.ts'
 import type { Clock } from '../support/clock.ts'
 import { UpsinkError } from '../support/errors.ts'
 import type { Commit } from './commit.ts'
@@ -30,6 +29,7 @@ import { beginEpoch, type Identity } from './identity.ts'
 import { Journal } from './journal.ts'
 import { type KeyRange, Level } from './level.ts'
 import type { MemoryBudget, MemoryUser } from './memory-budget.ts'
+import { Pieces } from './pieces.ts'
 import type { Slot } from './slot.ts'
 import { stateError } from './state-errors.ts'
 import { type Sealer, Store } from './store.ts'
@@ -57,10 +57,9 @@ export class Shard implements MemoryUser, Sealer {
   /** Emits once, if the shard fails. */
   readonly failure$ = new ReplaySubject<UpsinkError>(1)
   /** Called as a commit is sealed, to append its net changes. */
-  writeNetChanges: (out: ByteWriter) => void = () => undefined
+  writeNetChanges: (out: Pieces) => void = () => undefined
   readonly #options: ShardOptions
   readonly #store: Store
-  readonly #spareWriters: ByteWriter[] = []
   #sealed: Sealed
   #nextCommit: Promise<void> | undefined
   #releasedSequence = 0
@@ -116,9 +115,19 @@ export class Shard implements MemoryUser, Sealer {
     return this.#store.cache.sizeBytes
   }
 
+  /** About what the records of the open commit will take. */
+  get unsealedBytes(): number {
+    return this.#store.cache.unsealedBytes
+  }
+
   /** Never earlier than the last commit, whatever the clock does. */
   nowMs(): number {
     return Math.max(this.#options.clock.nowMs(), this.#sealed.timeMs)
+  }
+
+  /** For what is to go into the open commit. */
+  pieces(): Pieces {
+    return new Pieces(this.#options.budget.sparePieces)
   }
 
   slot(): Slot {
@@ -126,8 +135,8 @@ export class Shard implements MemoryUser, Sealer {
   }
 
   /** See `RecordCache.warmUp`. */
-  warmUp(keys: readonly { readonly keyHash: number }[], count: number): void {
-    this.#store.cache.warmUp(keys, count)
+  warmUp(hashes: Int32Array, count: number): void {
+    this.#store.cache.warmUp(hashes, count)
   }
 
   /** Runs synchronous reads or edits of the records. An error that escapes them fails the shard. */
@@ -157,25 +166,32 @@ export class Shard implements MemoryUser, Sealer {
     return this.access(() => {
       this.documents.save()
       if (!this.#store.cache.hasUnsealed) return this.#sealed
-      const out = this.#spareWriters.pop() ?? new ByteWriter()
-      out.length = 0
+      const out = this.pieces()
       // The net changes come first, while removed histories still show as changed.
       this.writeNetChanges(out)
-      const changesEnd = out.length
+      const changesEnds = out.all.map(({ length }) => length)
       this.#store.cache.takeUnsealed(out)
       this.#store.tidy()
-      const [sequence, timeMs] = [this.#sealed.sequence + 1, this.nowMs()]
-      const [changes, records] = [out.bytes.subarray(0, changesEnd), out.bytes.subarray(changesEnd, out.length)]
-      const durable = this.#guarded(() => this.log.append({ sequence, timeMs, records, changes }))
+      if (out.all.length === 0) return this.#sealed
+      const timeMs = this.nowMs()
+      const parts = out.all.map(({ bytes, length }, i): Commit => {
+        const changes = bytes.subarray(0, changesEnds[i] ?? 0)
+        return {
+          sequence: this.#sealed.sequence + 1 + i,
+          timeMs,
+          changes,
+          records: bytes.subarray(changes.length, length),
+        }
+      })
+      const durable = this.#guarded(() => this.log.append(parts))
       durable.then(() => this.#afterCommit(out), ignore)
-      this.#sealed = { sequence, timeMs, durable }
+      this.#sealed = { sequence: this.#sealed.sequence + parts.length, timeMs, durable }
       return this.#sealed
     })
   }
 
-  #afterCommit(out: ByteWriter): void {
-    if (this.#spareWriters.length === 0 && out.bytes.length <= 4 * this.#options.budget.inFlightBytes)
-      this.#spareWriters.push(out)
+  #afterCommit(out: Pieces): void {
+    out.clear()
     if (this.log.bytesAfter(this.#store.checkpoint.sequence) > CHECKPOINT_AFTER_BYTES) this.#checkpointInBackground()
   }
 

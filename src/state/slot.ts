@@ -16,10 +16,11 @@ export class Slot {
   start = 0
   /** The value's length; negative if there is no record. */
   length = REMOVED
+  /** Of the open key. */
+  keyHash = 0
   readonly #cache: RecordCache
   readonly #readFromDisk: ReadFromDisk
   #address = 0
-  #hash = 0
 
   constructor(cache: RecordCache, readFromDisk: ReadFromDisk) {
     this.#cache = cache
@@ -30,13 +31,13 @@ export class Slot {
   open(): boolean {
     return this.#openCached(this.#hashOfKey())
       ? this.length >= 0
-      : this.#adopt(this.#readFromDisk(this.key, this.#hash))
+      : this.#adopt(this.#readFromDisk(this.key, this.keyHash))
   }
 
-  /** As `open`, for a key that lies at the start of another view and whose `hashBytes` is known. */
-  openHashed(view: DataView, length: number, hash: number): boolean {
+  /** As `open`, for a key that lies in another view and whose `hashBytes` is known. */
+  openHashed(view: DataView, start: number, end: number, hash: number): boolean {
     this.key.length = 0
-    this.key.range(view, 0, length)
+    this.key.range(view, start, end)
     return this.#openCached(hash) ? this.length >= 0 : this.#adopt(this.#readFromDisk(this.key, hash))
   }
 
@@ -50,7 +51,7 @@ export class Slot {
   }
 
   #openCached(hash: number): boolean {
-    this.#hash = hash
+    this.keyHash = hash
     this.#address = this.#cache.find(this.key.view, 0, this.key.length, hash)
     if (this.#address === 0) return false
     this.#look()
@@ -60,7 +61,7 @@ export class Slot {
   #adopt(value: Buffer | undefined): boolean {
     this.length = REMOVED
     if (value === undefined) return false
-    this.#address = this.#cache.insert(this.key.view, 0, this.key.length, this.#hash, value.length, true)
+    this.#address = this.#cache.insert(this.key.view, 0, this.key.length, this.keyHash, value.length, true)
     this.#look()
     copyBytes(viewOf(value), 0, value.length, this.view, this.start)
     return true
@@ -81,7 +82,7 @@ export class Slot {
   /** Must come before any write to the value. It keeps the bytes that fit, and may change `view` and `start`. */
   edit(length: number): void {
     if (this.#address === 0)
-      this.#address = this.#cache.insert(this.key.view, 0, this.key.length, this.#hash, length, false)
+      this.#address = this.#cache.insert(this.key.view, 0, this.key.length, this.keyHash, length, false)
     this.#address = this.#cache.edit(this.#address, length)
     this.#look()
   }

@@ -47,7 +47,7 @@ test('reads back across files, and keeps its numbering when all is trimmed', asy
 })
 
 test('cuts off a last frame that is torn at any byte, and goes on', async () => {
-  for (let cut = 1; cut <= 31; cut++) {
+  for (let cut = 1; cut <= 35; cut++) {
     const { dir, files } = await written(3)
     truncateSync(files[0], readFileSync(files[0]).length - cut)
     const journal = await Journal.open(dir)
@@ -57,10 +57,26 @@ test('cuts off a last frame that is torn at any byte, and goes on', async () => 
   }
 })
 
+test('the frames of one write count all or not at all, whichever of its pages a crash lost', async () => {
+  const { dir, files } = await written(2)
+  const wholeBytes = readFileSync(files[0]).length
+  const journal = await Journal.open(dir)
+  await journal.append(...['a', 'b', 'c'].map((text) => [Buffer.from(text)]))
+  await journal.close()
+  expect(await readAll(dir)).toEqual([...frames(2), 'a', 'b', 'c'])
+  const sound = readFileSync(files[0])
+  for (let at = wholeBytes; at < sound.length; at++) {
+    for (const torn of [sound.subarray(0, at), sound.map((byte, i) => (i === at ? ~byte : byte))]) {
+      writeFileSync(files[0], torn)
+      expect(await readAll(dir)).toEqual(frames(2))
+    }
+  }
+})
+
 test('refuses a flipped bit anywhere before the last frame', async () => {
   const { dir, files } = await written(3)
   const sound = readFileSync(files[0])
-  for (let at = 0; at < sound.length - 31; at++) {
+  for (let at = 0; at < sound.length - 35; at++) {
     writeFileSync(
       files[0],
       sound.map((byte, i) => (i === at ? byte ^ 4 : byte)),

@@ -1,0 +1,42 @@
+import type { Source } from './source.ts'
+import type { Table } from './table.ts'
+
+/** What a crash makes the sink read again, and how late a reader of the lag learns of progress. */
+const LONGEST_COMMIT_MS = 2000
+/** Sealing holds the thread, for about a tenth of a second at this size. */
+const MOST_RECORD_BYTES = 64 * 2 ** 20
+/** Net changes hold the previous row, once as it was noted and once beside the row. */
+const COPIES_WITH_NET_CHANGES = 3
+
+/**
+ * Decides when to commit. A sink that keeps up commits every batch. One that is behind lets a commit grow, in memory that
+ * the caches do not need, since a key that changes many times in it is journalled and delivered once. It never takes in
+ * more than it is behind by, so a message waits for its commit no longer than it has waited to be read.
+ */
+export class CommitPacer {
+  readonly #table: Table
+  readonly #source: Source
+  #messages = 0
+  #sinceMs = 0
+
+  constructor(table: Table, source: Source) {
+    this.#table = table
+    this.#source = source
+  }
+
+  /** Call it after each batch, and commit if it says so. */
+  isDueAfter(batchMessages: number): boolean {
+    const { shard, positions, materializer, options } = this.#table
+    if (this.#messages === 0) this.#sinceMs = shard.nowMs()
+    this.#messages += batchMessages
+    const { unsealedBytes } = shard
+    const heldBytes = unsealedBytes * (materializer.netChanges.isOn ? COPIES_WITH_NET_CHANGES : 1)
+    const isDue =
+      this.#messages >= (this.#source.lag(positions.value) ?? 0) ||
+      shard.nowMs() - this.#sinceMs >= LONGEST_COMMIT_MS ||
+      unsealedBytes > MOST_RECORD_BYTES ||
+      heldBytes > options.budget.commitBytes
+    if (isDue) this.#messages = 0
+    return isDue
+  }
+}

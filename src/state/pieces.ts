@@ -1,0 +1,34 @@
+import { ByteWriter } from '../support/bytes.ts'
+
+export const PIECE_BYTES = 2 ** 20
+const CAPACITY_BYTES = PIECE_BYTES + 2 ** 16
+
+/**
+ * Items written one after another into buffers of about a megabyte, none split between two. So a large commit is never
+ * copied to grow, can be read back in parts, and leaves its memory to the next.
+ */
+export class Pieces {
+  readonly all: ByteWriter[] = []
+  readonly #spares: ByteWriter[]
+  #last: ByteWriter | undefined
+
+  constructor(spares: ByteWriter[]) {
+    this.#spares = spares
+  }
+
+  /** Where the next item goes. */
+  next(): ByteWriter {
+    if (this.#last === undefined || this.#last.length >= PIECE_BYTES) {
+      this.#last = this.#spares.pop() ?? new ByteWriter(CAPACITY_BYTES)
+      this.#last.length = 0
+      this.all.push(this.#last)
+    }
+    return this.#last
+  }
+
+  /** Gives the buffers back. */
+  clear(): void {
+    for (const piece of this.all.splice(0)) if (piece.bytes.length === CAPACITY_BYTES) this.#spares.push(piece)
+    this.#last = undefined
+  }
+}
