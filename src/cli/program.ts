@@ -61,6 +61,9 @@ export function createProgram(): Command {
     .addOption(
       ofConfig(new Option('--types <column=type,...>', 'types that the messages lack; repeatable').argParser(collect)),
     )
+    .addOption(
+      ofConfig(new Option('--key-column <name>', "the column that a message's key holds, if it is a plain value")),
+    )
     .addOption(new Option('--strategy <name>', 'ADAPTIVE unless the config says').choices(STRATEGY_NAMES))
     .addOption(new Option('--emit <what>', 'what to print').choices(['table', 'changes', 'none']).default('table'))
     .option('--state <dir>', 'keep the state here, and go on from it')

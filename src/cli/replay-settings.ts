@@ -2,6 +2,7 @@ import { type FormatOptions, parseColumnType } from '../../connectors/formats/in
 import { DEFAULT_THRESHOLDS } from '../../strategies/adaptive.ts'
 import type { StrategyName } from '../../strategies/index.ts'
 import { EXPECTED_SIZE, parseBytes } from '../config/quantities.ts'
+import { REPLAY_VIEW } from '../config/replay-view.ts'
 import { sinkSettings } from '../config/sink-settings.ts'
 import type { MatchSetting } from '../materializer/settings.ts'
 import { DEFAULT_FLOOD_COUNT } from '../pipeline/dead-letters.ts'
@@ -15,6 +16,7 @@ export interface ReplayFlags {
   readonly match?: MatchSetting
   readonly tables?: string[]
   readonly types?: string[]
+  readonly keyColumn?: string
   readonly strategy?: StrategyName
   readonly memory?: string
   readonly onError?: SinkSettings['onError']
@@ -48,7 +50,7 @@ export async function replaySettings(flags: ReplayFlags): Promise<ReplaySettings
   return { sink: { ...sink, strategy, onError: flags.onError ?? sink.onError }, format, memoryBytes: givenBytes }
 }
 
-function fromFlags({ format, key, match, tables, types, sink }: ReplayFlags): ReplaySettings {
+function fromFlags({ format, key, match, tables, types, keyColumn, sink }: ReplayFlags): ReplaySettings {
   if (sink !== undefined) throw new UpsinkError('CONFIG', '--sink needs -c with the config that has it.')
   if (format === 'changelog-json' && !key)
     throw new UpsinkError('CONFIG', 'changelog-json names no key: give --key, or another --format.')
@@ -56,6 +58,7 @@ function fromFlags({ format, key, match, tables, types, sink }: ReplayFlags): Re
     sink: { ...DEFAULT_SINK, key, match, tables },
     format: {
       format,
+      'key-column': keyColumn,
       types: types && Object.fromEntries(types.flatMap((list) => list.split(/,(?![^(]*\))/)).map(declaredType)),
     },
     memoryBytes: DEFAULT_BUDGET_BYTES,
@@ -73,7 +76,7 @@ function declaredType(declaration: string): [string, ReturnType<typeof parseColu
 }
 
 async function fromConfig(path: string, wanted: string | undefined): Promise<ReplaySettings> {
-  const config = await (await import('../config/config-file.ts')).loadConfigFile(path)
+  const config = await (await import('../config/config-file.ts')).loadConfigFile(path, process.env, REPLAY_VIEW)
   const names = Object.keys(config.sinks)
   const name = wanted ?? (names.length === 1 ? names[0] : undefined)
   if (name === undefined || !names.includes(name))

@@ -4,6 +4,7 @@ import {
   isAlias,
   isMap,
   isNode,
+  isPair,
   isScalar,
   isSeq,
   LineCounter,
@@ -22,10 +23,21 @@ interface Finding {
   readonly text: string
 }
 
+/** The part of a config that a command needs. */
+export interface ConfigView {
+  /** The config as written, with stand-ins for the rest. */
+  of(given: unknown): unknown
+  /** Whether the variables under these keys must be set. */
+  uses(keys: readonly string[]): boolean
+}
+
+const WHOLE: ConfigView = { of: (given) => given, uses: () => true }
+
 /** Reads a YAML or JSON config. Its error lists every problem, each as `file:line:column: path: cause`. */
 export async function loadConfigFile(
   path: string,
   environment: NodeJS.ProcessEnv = process.env,
+  view = WHOLE,
 ): Promise<ParsedConfig> {
   const lineCounter = new LineCounter()
   const document = parseDocument(await readText(path), { lineCounter, prettyErrors: false, merge: true })
@@ -42,10 +54,10 @@ export async function loadConfigFile(
   if (syntax.length > 0)
     throw refusal(syntax.map(({ pos, code, message }) => ({ offset: pos[0], text: yamlCause(code, message) })))
 
-  const { expanded, unset } = expandVariables(document, environment)
+  const { expanded, unset } = expandVariables(document, environment, view)
   const check = (): ReturnType<typeof checkConfig> => {
     try {
-      return checkConfig(document.toJS({ maxAliasCount: 10_000 }))
+      return checkConfig(view.of(document.toJS({ maxAliasCount: 10_000 }) ?? {}))
     } catch (error) {
       throw refusal([{ offset: 0, text: messageOf(error) }])
     }
@@ -66,7 +78,8 @@ async function readText(path: string): Promise<string> {
   try {
     const bytes = await readFile(path)
     if (bytes.length > MOST_CONFIG_BYTES) throw new Error(`it is larger than the limit of ${MOST_CONFIG_BYTES} bytes`)
-    return new TextDecoder('utf-8', { fatal: true }).decode(bytes)
+    // YAML counts a lone CR as a line break, and the parser does not.
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes).replace(/\r\n?/g, '\n')
   } catch (error) {
     const cause = error instanceof TypeError ? 'it is not UTF-8 text; save it as UTF-8' : messageOf(error)
     throw new UpsinkError('CONFIG', `Cannot read the config ${path}: ${cause}`)
@@ -83,11 +96,12 @@ function yamlCause(code: string, message: string): string {
 function expandVariables(
   document: Document,
   environment: NodeJS.ProcessEnv,
+  view: ConfigView,
 ): { expanded: Set<Scalar>; unset: Map<Scalar, string[]> } {
   const expanded = new Set<Scalar>()
   const unset = new Map<Scalar, string[]>()
   visit(document, {
-    Scalar(role, node) {
+    Scalar(role, node, ancestors) {
       if (role === 'key' || typeof node.value !== 'string') return
       node.value = node.value.replace(VARIABLE, (found, name: string | undefined, fallback: string | undefined) => {
         if (found.startsWith('$$')) return found.slice(1)
@@ -95,6 +109,7 @@ function expandVariables(
         const value =
           name === undefined ? undefined : fallback === undefined ? environment[name] : environment[name] || fallback
         if (value !== undefined) return value
+        if (!view.uses(ancestors.filter(isPair).map(({ key }) => String(key)))) return found
         const cause = name
           ? `the variable ${name} is not set`
           : 'expected a variable\'s name and "}"; double the "$" to keep it as text'

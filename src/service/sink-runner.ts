@@ -1,4 +1,4 @@
-import { AsyncSubject, BehaviorSubject, firstValueFrom } from 'rxjs'
+import { AsyncSubject, BehaviorSubject, filter, firstValueFrom, merge } from 'rxjs'
 import type { Format } from '../changelog/format.ts'
 import type { Counters } from '../materializer/counters.ts'
 import { type DestinationStatus, Outbox } from '../outbox/outbox.ts'
@@ -79,6 +79,8 @@ export class SinkRunner {
       (error: unknown) => this.#caughtUp$.error(error),
     )
     if (hasRead) this.outbox().catch(fail)
+    if (this.#paused.value)
+      this.table.log.warn(`the source is paused, and is not read until: upsink resume ${this.table.name}`)
     this.#letters = letterBox && new LetterSender(this.table, letterBox)
   }
 
@@ -147,9 +149,21 @@ export class SinkRunner {
   /** Reads what the source holds now and no more, and delivers it. */
   async drain(): Promise<void> {
     await this.pipeline.caughtUp({ isEnding: true })
+    await this.#nothingHeld()
     this.#noteCaughtUp()
     this.pipeline.stop()
     await this.delivered()
+  }
+
+  /** A held message has been read, but is in no table until its other half comes or it follows `on-error`. */
+  async #nothingHeld(): Promise<void> {
+    const { normalizer, shard, log } = this.table
+    const heldMessages = normalizer.held.count
+    if (heldMessages === 0) return
+    log.warn({ heldMessages }, 'waiting up to a minute for the deletes of key changes')
+    const isOver = (): boolean => normalizer.held.count === 0 || this.error$.value !== undefined
+    await firstValueFrom(merge(shard.log.durable$, this.error$).pipe(filter(isOver)))
+    if (this.error$.value) throw this.error$.value
   }
 
   async setPaused(isPaused: boolean): Promise<void> {
@@ -165,6 +179,8 @@ export class SinkRunner {
   }
 
   skip(position: string): void {
+    const failure = this.error$.value
+    if (failure && failure !== this.pipeline.badMessage$.value) throw failure
     const stoppedAt = this.pipeline.badMessage$.value?.position
     if (stoppedAt === position) this.pipeline.skip(position)
     else

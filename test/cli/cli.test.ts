@@ -93,6 +93,13 @@ describe('replay', () => {
     ).toEqual([{ id: 1 }])
   })
 
+  test('deletes by a plain key once its column is named', async () => {
+    const input = '1\t{"id":1}\n2\t{"id":2}\n1\tnull\n'
+    expect((await cli(['replay', '-', '--format', 'upsert-json', '--key-column', 'id'], { input })).rows()).toEqual([
+      { id: 2 },
+    ])
+  })
+
   test.each([
     [['replay', '-']],
     [['replay', '-', '--key', 'id', '--memory', '5']],

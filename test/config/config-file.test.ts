@@ -2,12 +2,13 @@ import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { loadConfigFile } from '../../src/config/config-file.ts'
+import { REPLAY_VIEW } from '../../src/config/replay-view.ts'
 import { scratchDir } from '../support/scratch.ts'
 
-function load(content: string | Buffer, environment = {}) {
+function load(content: string | Buffer, environment = {}, view?: typeof REPLAY_VIEW) {
   const path = join(scratchDir(), 'upsink.yaml')
   writeFileSync(path, content)
-  return loadConfigFile(path, environment)
+  return loadConfigFile(path, environment, view)
 }
 
 async function problemsOf(content: string | Buffer, environment = {}) {
@@ -88,4 +89,20 @@ ${sink()}`
 
 test('a file in another encoding is named as such', async () => {
   expect(await problemsOf(Buffer.from(`\ufeff${KAFKA}`, 'utf16le'))).toEqual([expect.stringContaining('not UTF-8')])
+})
+
+test("a replay needs no broker, topic or destination's secret, but all else", async () => {
+  const orders = (key: string) => `sinks:
+  orders:
+    source: { format: debezium-json }
+    key: ["${key}"]
+    destinations: { warehouse: { type: postgres, url: "\${UNSET}", table: orders } }
+`
+  expect((await load(orders('id'), {}, REPLAY_VIEW)).sinks.orders.key).toEqual(['id'])
+  await expect(load(orders(`\${KEY}`), {}, REPLAY_VIEW)).rejects.toThrow(/:4:\d+: the variable KEY is not set$/)
+})
+
+test('reads lines that end in CR alone, and says what an empty file lacks', async () => {
+  expect(Object.keys((await load(`# A comment\n${KAFKA}${sink()}`.replaceAll('\n', '\r'))).sinks)).toEqual(['orders'])
+  expect(await problemsOf('')).toEqual([expect.stringContaining('kafka'), expect.stringContaining('sinks')])
 })

@@ -4,9 +4,11 @@ import { describe, expect, test, vi } from 'vitest'
 import { z } from 'zod'
 import { ExactNumber, start } from '../../src/index.ts'
 import { connectorsFor } from '../../src/service/wiring.ts'
+import { event, PLACEHOLDER } from '../normalize/database.ts'
 import { change, MemoryTopic } from '../support/memory-source.ts'
 import { scratchDir, toArray } from '../support/scratch.ts'
 import { ORDERS, startOn } from '../support/services.ts'
+import { logInto } from '../support/tables.ts'
 
 const topicOf = (...rows: object[]) => new MemoryTopic().send(...rows.map((row) => change('+I', row)))
 
@@ -138,6 +140,33 @@ describe('many sinks', () => {
     await startOn(dir, { orders: topicOf() })
     await expect(startOn(dir, { orders: topicOf() })).rejects.toMatchObject({ code: 'CONFLICT' })
   })
+})
+
+test('a drain does not end while a create is held for the delete of its key change', async () => {
+  const moved = event(
+    'c',
+    2,
+    { id: 2, body: PLACEHOLDER },
+    { partition: 1, headers: { '__debezium.oldkey': { id: 1 } } },
+  )
+  const topic = new MemoryTopic().send(event('c', 1, { id: 1, body: 'large' }), moved)
+  const logs: any[] = []
+  const sinks = { orders: { source: { topics: ['in'], format: 'debezium-json' } } }
+  const orders = (await startOn(scratchDir(), { orders: topic }, { sinks }, { logger: logInto(logs) })).sink('orders')
+  const draining = orders.runner.drain()
+  await vi.waitFor(() => expect(logs).toContainEqual(expect.objectContaining({ heldMessages: 1 })), 20_000)
+  topic.send(event('d', 2, { id: 1 }, { headers: { '__debezium.newkey': { id: 2 } } }))
+  await draining
+  expect(await toArray(orders.scan())).toEqual([{ id: 2, body: 'large' }])
+})
+
+test('skipping a message does not hide a failure that came after it', async () => {
+  const orders = (await startOn(scratchDir(), { orders: topicOf({ id: null }) })).sink('orders')
+  await expect(orders.caughtUp()).rejects.toMatchObject({ code: 'BAD_DATA' })
+  const damage = () => orders.runner.table.shard.access(() => expect.fail('damage'))
+  expect(damage).toThrow()
+  expect(() => orders.skip('in:0:0')).toThrow()
+  expect(orders.status().status).toBe('stopped')
 })
 
 test('a pause of the source lasts over a restart', async () => {
