@@ -5,6 +5,8 @@ import { systemClock } from '../support/clock.ts'
 
 /** No sink of a service can have this name, so a replay never mixes its files into one's state. */
 export const REPLAY_FOLDER = '_replay'
+/** What errors call a replay's sink. */
+export const SINK_NAME = 'replay'
 
 /** Locks a state folder for work on its replay's shard. */
 export async function withReplayShard(
@@ -17,7 +19,7 @@ export async function withReplayShard(
   try {
     if (rebuild) await folder.resetShard(REPLAY_FOLDER, 0)
     const budget = new MemoryBudget(memoryBytes, 1)
-    await work({ sink: 'replay', dir: folder.shardDir(REPLAY_FOLDER, 0), budget, clock: systemClock })
+    await work({ sink: SINK_NAME, dir: folder.shardDir(REPLAY_FOLDER, 0), budget, clock: systemClock })
   } finally {
     await folder.close()
   }

@@ -12,7 +12,7 @@ import { ChangePrinter } from './change-printer.ts'
 import { onStopSignal, print } from './output.ts'
 import { showProgress } from './progress.ts'
 import { type ReplayFlags, replaySettings } from './replay-settings.ts'
-import { withReplayShard } from './replay-state.ts'
+import { SINK_NAME, withReplayShard } from './replay-state.ts'
 
 interface Options extends ReplayFlags {
   readonly emit: 'table' | 'changes' | 'none'
@@ -25,6 +25,10 @@ const log = createLog('info')
 
 export async function replay(paths: string[], options: Options): Promise<void> {
   if (options.rebuild && !options.state) throw new UpsinkError('CONFIG', '--rebuild needs --state.')
+  // Errors say "--rebuild replay", so the flag takes a name, and could swallow a file's.
+  if (typeof options.rebuild === 'string' && ![SINK_NAME, options.sink].includes(options.rebuild)) {
+    throw new UpsinkError('CONFIG', `--rebuild took ${options.rebuild} for a sink's name. Put the files before it.`)
+  }
   const settings = await replaySettings(options)
   const stopping = new AbortController()
   onStopSignal(() => stopping.abort())

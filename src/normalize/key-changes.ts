@@ -4,8 +4,8 @@
 //   key:    the space | the old key's id | the new key's id | the log position as JSON
 //   value:  from the delete, the old row as JSON, or "null" if none was stored; from the create, nothing
 //
-// A row that a create's placeholders were filled from stays for as long as the new key lives. A connector that resends
-// may delete that key again, as it did before the row moved in, and nothing else could then fill the resent create.
+// A row that a key change was completed from stays for as long as the new key lives. A connector that resends may
+// delete that key again, as it did before the row moved in, and nothing else could then complete the resent change.
 //
 //   key:    the space | the new key's id
 //   value:  the create's provenance | the old row as JSON
@@ -42,7 +42,7 @@ export class KeyChanges {
     const hasSeenDelete = note !== undefined && note.length > 0
     return {
       hasSeenDelete,
-      oldRow: hasSeenDelete && note.toString() !== NO_ROW ? parseRow(note) : this.#remembered(move),
+      oldRow: hasSeenDelete && note.toString() !== NO_ROW ? parseRow(note) : this.remembered(move),
     }
   }
 
@@ -65,7 +65,7 @@ export class KeyChanges {
     this.#slot.set(keyIn(Space.movedRow, move.to), value.written())
   }
 
-  #remembered({ to, change }: Move): Row | undefined {
+  remembered({ to, change }: Move): Row | undefined {
     const value = this.#slot.get(keyIn(Space.movedRow, to))
     if (!value) return undefined
     const reader = new VarintReader(viewOf(value), 0)

@@ -211,15 +211,32 @@ export class Normalizer {
     return this.#materializer.hasWholeKey(row, plan) ? this.#materializer.visibleRow(row, plan) : undefined
   }
 
-  /** The row that an add continues. A key change that is sent again finds it under the new key. */
+  /** The row that an add continues. A key change that is sent again may find it only under the new key. */
   #rowBefore(change: Change, plan: TablePlan, usesSourceRows: boolean): Row | undefined {
     const { before } = change
     const hasOldKey = before !== undefined && (plan.sourceKey?.isWholeIn(before) ?? true)
+    const oldRow = hasOldKey ? this.#lastRow(before, change, plan, usesSourceRows) : undefined
     return (
-      (hasOldKey ? this.#lastRow(before, change, plan, usesSourceRows) : undefined) ??
+      (hasOldKey ? this.#movedWithin(change, plan, oldRow) : undefined) ??
+      oldRow ??
       this.#lastRow(change.row as Row, change, plan, usesSourceRows) ??
       this.#lastDelete.rowBefore(plan.id, change)
     )
+  }
+
+  /** Takes an update that may change its source key. If it is sent again, gives the row that it moved the first time. */
+  #movedWithin(change: Change, plan: TablePlan, oldRow: Row | undefined): Row | undefined {
+    if (!change.position || !plan.sourceKey?.isWholeIn(change.row as Row)) return undefined
+    const [from, to] = [change.before, change.row].map((image) => this.#idOf(image as Row, change, plan).copy())
+    if (from.equals(to)) return undefined
+    const [move, partitionId] = [{ from, to, change }, this.#partitionId]
+    const remembered = this.#keyChanges.remembered(move)
+    if (remembered || this.#novelty(change) === 'resent') return remembered
+    this.#later(() => {
+      this.#keyChanges.forget(this.#idOf(change.before as Row, change, plan))
+      if (oldRow) this.#keyChanges.remember(move, oldRow, partitionId, plan.id)
+    })
+    return undefined
   }
 
   /** Gives undefined for a resent change that can no longer be filled: later changes have done its work. */
@@ -232,7 +249,9 @@ export class Normalizer {
   ): Row | undefined {
     const { before } = change
     const whole = change.isPartial && last ? overlay(last, row) : row
-    if (missing.length === 0) return whole
+    if (missing.length === 0) {
+      return last || this.#materializer.hasWholeKey(row, plan) || this.#novelty(change) !== 'resent' ? whole : undefined
+    }
     const oldImage = before && this.#projection.row(before)
     const filled =
       plan.rules.match === 'row'

@@ -93,6 +93,14 @@ describe('replay', () => {
     ).toEqual([{ id: 1 }])
   })
 
+  test('refuses to take a file for the name after --rebuild', async () => {
+    const files = [1, 2].map((id) => fileOf(line('+I', { id })))
+    expect(await cli(['replay', '--key', 'id', '--state', scratchDir(), '--rebuild', ...files])).toMatchObject({
+      code: 2,
+      stdout: '',
+    })
+  })
+
   test('deletes by a plain key once its column is named', async () => {
     const input = '1\t{"id":1}\n2\t{"id":2}\n1\tnull\n'
     expect((await cli(['replay', '-', '--format', 'upsert-json', '--key-column', 'id'], { input })).rows()).toEqual([
