@@ -18,6 +18,8 @@ const FIELDS = new Vocabulary([
   'payload',
   'key_schema_id',
   'value_schema_id',
+  'key_error',
+  'payload_error',
 ])
 const BACKSLASH = 0x5c
 const BLOCK_BYTES = 256 * 1024
@@ -51,27 +53,29 @@ export class KcatDump {
     let key = [ABSENT, ABSENT]
     let payload: number[] | undefined
     let headers: Header[] = []
-    let hasObjects = false
+    let isUnusual = false
     let hasBroker = false
     json.enterObject()
     for (let field = json.nextField(FIELDS); field; field = json.nextField(FIELDS)) {
-      if (field === OTHER_FIELD) return false
+      // What kcat could not decode it prints as null, which must not pass for a tombstone.
+      if (field === 'key_error' || field === 'payload_error') return false
       if (field === 'topic') topic = json.readString()
       else if (field === 'partition') partition = json.readNumber()
       else if (field === 'offset') offset = json.readNumber()
       else if (field === 'headers') headers = this.#readHeaders()
       else if (field === 'key' || field === 'payload') {
-        hasObjects ||= json.peek() === OPEN_OBJECT
+        isUnusual ||= json.peek() === OPEN_OBJECT
         if (field === 'key') key = this.#copyValue()
         else payload = this.#copyValue()
       } else {
+        isUnusual ||= field === OTHER_FIELD
         hasBroker ||= field === 'broker'
         json.skipValue()
       }
     }
     json.finish()
-    // A table may well have a `payload` object beside a topic and an offset, but hardly a broker too.
-    if (topic === undefined || !payload || !isIndex(partition) || !isIndex(offset) || (hasObjects && !hasBroker)) {
+    // A table may well have a `payload` object, or other columns, beside a topic and an offset, but hardly a broker too.
+    if (topic === undefined || !payload || !isIndex(partition) || !isIndex(offset) || (isUnusual && !hasBroker)) {
       return false
     }
     line.origin = this.#partitions.get(topic, partition)

@@ -69,6 +69,15 @@ test('a path that is no file is a wrong call, before anything is read', async ()
 describe('a kcat dump', () => {
   const line = (more: object) => JSON.stringify({ topic: 'goats', partition: 2, offset: 7, ts: 1, broker: 1, ...more })
 
+  test('may have further fields, but a payload that kcat could not decode is no tombstone', async () => {
+    const undecoded = line({ key: A, payload: null, payload_error: 'no schema' })
+    const messages = await readDump(line({ key: A, payload: B, leader_epoch: 3 }), undecoded)
+    expect(messages.map(described)).toEqual([
+      ['goats:2:7', A, B],
+      ['file:2', null, undecoded],
+    ])
+  })
+
   test('has keys, headers, partitions and tombstones', async () => {
     const messages = await readDump(
       'cut short"}',
