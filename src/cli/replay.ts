@@ -13,6 +13,7 @@ import { onStopSignal, print } from './output.ts'
 import { showProgress } from './progress.ts'
 import { type ReplayFlags, replaySettings } from './replay-settings.ts'
 import { SINK_NAME, withReplayShard } from './replay-state.ts'
+import { tuneForThroughput } from './tuning.ts'
 
 interface Options extends ReplayFlags {
   readonly emit: 'table' | 'changes' | 'none'
@@ -71,6 +72,7 @@ async function materialize(table: Table, pipeline: Pipeline, options: Options, s
   pipeline.badMessage$.subscribe((error) => error && pipeline.stop(error))
   const printer =
     options.emit === 'changes' ? new ChangePrinter(table, pipeline.intake, () => pipeline.stop()) : undefined
+  tuneForThroughput()
   const endProgress = showProgress(() => ({ ...counters, bytesLeft: pipeline.lag }))
   await pipeline.run().finally(() => {
     endProgress()

@@ -3,7 +3,7 @@ const OFFSET_BITS = 14
 const CHUNK_BYTES = 1 << (ALIGNMENT_BITS + OFFSET_BITS)
 const FIRST_CHUNK_BYTES = 4096
 /** Each chunk has this much more than it hands out, so that `touch` need not look where it ends. */
-const TOUCH_BYTES = 192
+const TOUCH_BYTES = 128
 
 /** Freed memory returns to the system only when the collector next runs, so all arenas reuse a few chunks. */
 const spareViews: DataView[] = []

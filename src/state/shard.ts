@@ -32,7 +32,7 @@ import type { MemoryBudget, MemoryUser } from './memory-budget.ts'
 import { Pieces } from './pieces.ts'
 import type { Slot } from './slot.ts'
 import { stateError } from './state-errors.ts'
-import { type Sealer, Store } from './store.ts'
+import { type Sealed, type Sealer, Store } from './store.ts'
 
 const MIB = 2 ** 20
 /** Bounds the time of a restart: this much journal is redone in about a second. */
@@ -48,7 +48,10 @@ export interface ShardOptions {
   readonly clock: Clock
 }
 
-type Sealed = ReturnType<Sealer['seal']>
+/** Net changes are only read and checked. */
+function redoBytesOf({ records, changes }: Commit): number {
+  return records.length + changes.length / 8
+}
 
 export class Shard implements MemoryUser, Sealer {
   readonly identity: Identity
@@ -73,7 +76,7 @@ export class Shard implements MemoryUser, Sealer {
     this.#store = new Store(level, this, options.budget.filterBytes)
     this.documents = new Documents(this.#store.slot())
     const { sequence, timeMs } = this.#store.checkpoint
-    this.#sealed = { sequence, timeMs, durable: Promise.resolve() }
+    this.#sealed = { sequence, timeMs, redoBytes: 0, durable: Promise.resolve() }
     this.#checkpointedAtMs = options.clock.nowMs()
   }
 
@@ -102,10 +105,15 @@ export class Shard implements MemoryUser, Sealer {
     if (lastSequence < touchedSequence) {
       throw new UpsinkError('STATE_DAMAGED', `The journal ends at commit ${lastSequence}, before ${touchedSequence}.`)
     }
-    while (this.#sealed.sequence < lastSequence) {
-      for (const { sequence, timeMs, records } of await this.log.read(this.#sealed.sequence, 4 * MIB)) {
-        this.#store.redo(records)
-        this.#sealed = { ...this.#sealed, sequence, timeMs }
+    for (let reading = this.log.read(this.#sealed.sequence, MIB); this.#sealed.sequence < lastSequence; ) {
+      const commits = await reading
+      const last = commits[commits.length - 1].sequence
+      if (last < lastSequence) reading = this.log.read(last, MIB)
+      reading.catch(ignore)
+      for (const commit of commits) {
+        const { sequence, timeMs } = commit
+        this.#store.redo(commit.records)
+        this.#sealed = { ...this.#sealed, sequence, timeMs, redoBytes: this.#sealed.redoBytes + redoBytesOf(commit) }
       }
       await this.makeRoom()
     }
@@ -185,14 +193,16 @@ export class Shard implements MemoryUser, Sealer {
       })
       const durable = this.#guarded(() => this.log.append(parts))
       durable.then(() => this.#afterCommit(out), ignore)
-      this.#sealed = { sequence: this.#sealed.sequence + parts.length, timeMs, durable }
+      const redoBytes = parts.reduce((sum, part) => sum + redoBytesOf(part), this.#sealed.redoBytes)
+      this.#sealed = { sequence: this.#sealed.sequence + parts.length, timeMs, redoBytes, durable }
       return this.#sealed
     })
   }
 
   #afterCommit(out: Pieces): void {
     out.clear()
-    if (this.log.bytesAfter(this.#store.checkpoint.sequence) > CHECKPOINT_AFTER_BYTES) this.#checkpointInBackground()
+    if (this.#sealed.redoBytes - this.#store.checkpointedRedoBytes > CHECKPOINT_AFTER_BYTES)
+      this.#checkpointInBackground()
   }
 
   /** Resolves once all edits so far are durable. They are sealed as soon as the journal is free. */

@@ -17,15 +17,25 @@ export interface Checkpoint {
   readonly timeMs: number
 }
 
+export interface Sealed {
+  readonly sequence: number
+  readonly timeMs: number
+  /** What redoing the commits up to this one would cost, counted from the checkpoint that the shard opened at. */
+  readonly redoBytes: number
+  readonly durable: Promise<void>
+}
+
 /** How the store gets its changes into the journal before they go anywhere else. */
 export interface Sealer {
   /** Seals the open commit at once, and gives the last sealed one. */
-  seal(): { readonly sequence: number; readonly timeMs: number; readonly durable: Promise<void> }
+  seal(): Sealed
 }
 
 /** Byte records: a cache with LevelDB behind it. Reads and edits are synchronous, through slots. */
 export class Store {
   readonly cache: RecordCache
+  /** The `redoBytes` of the last checkpoint's commit. */
+  checkpointedRedoBytes = 0
   readonly #level: Level
   readonly #sealer: Sealer
   /** Checkpoints, reclaiming and reading pages exclude one another. */
@@ -72,7 +82,7 @@ export class Store {
 
   async #writeCheckpoint(): Promise<void> {
     let sealed = this.#sealer.seal()
-    const { sequence } = sealed
+    const { sequence, redoBytes } = sealed
     if (sequence === this.#checkpoint.sequence) return
     for (const _ of dirtyPages(this.cache, this.#level)) {
       await sealed.durable
@@ -85,6 +95,7 @@ export class Store {
     }
     await sealed.durable
     await this.#write({ sequence, touchedSequence: sealed.sequence, timeMs: sealed.timeMs })
+    this.checkpointedRedoBytes = redoBytes
   }
 
   async #write(next: Checkpoint): Promise<void> {
