@@ -1,8 +1,5 @@
-import { createRequire } from 'node:module'
+import { crc32 } from '../../src/support/checksums.ts'
 import { UpsinkError } from '../../src/support/errors.ts'
-
-// It is twice as fast as zlib's. An import would spend longer on finding its exports than a short replay takes.
-const { crc32 } = createRequire(import.meta.url)('@node-rs/crc32') as typeof import('@node-rs/crc32')
 
 /** Some bytes, known by their count and their CRC-32. */
 export interface Span {

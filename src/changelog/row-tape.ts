@@ -4,12 +4,13 @@ import { fieldHash } from './json-scanner.ts'
 import { FIELD_WIDTH, NAME_END, NAME_HASH, NAME_START, Row, VALUE_END, VALUE_HASH, VALUE_START } from './row.ts'
 
 const WIDEST_ROW = LIMITS.columns * FIELD_WIDTH
-const USUAL_LENGTH = 4096 * FIELD_WIDTH
+/** Small plain arrays die young and cheaply, while typed ones cost fresh pages and bring on full collections. */
+const BLANK = Array.from({ length: 512 * FIELD_WIDTH }, () => 0)
 const NAME_BUCKETS = 4096
 
 /** Notes one field at a place of a tape's facts, and gives what it adds to the row's hash. */
 export function noteField(
-  facts: Int32Array,
+  facts: number[],
   at: number,
   nameStart: number,
   nameEnd: number,
@@ -32,7 +33,7 @@ export function noteField(
  * A caller in a hurry may keep `next` and `hash` in variables of its own, and store them before each call here.
  */
 export class RowTape {
-  facts = new Int32Array(64 * FIELD_WIDTH)
+  facts = BLANK.slice(0, 16 * FIELD_WIDTH)
   /** Where the current row's first field and its next one go. */
   first = 0
   next = 0
@@ -68,10 +69,8 @@ export class RowTape {
   /** For when `next` has reached the end of `facts`. */
   moveToNewArray(): void {
     if (this.next - this.first > WIDEST_ROW) throw tooWide()
-    // Small arrays come from memory that the allocator has just taken back, which is still in the processor's cache.
-    const length = Math.max(Math.min(USUAL_LENGTH, 4 * this.facts.length), 2 * (this.next - this.first))
-    const facts = new Int32Array(length)
-    facts.set(this.facts.subarray(this.first))
+    const started = this.facts.slice(this.first)
+    const facts = started.concat(started.length > BLANK.length ? started : BLANK)
     this.facts = facts
     this.next -= this.first
     this.first = 0

@@ -51,7 +51,7 @@ export class Row {
   readonly fieldCount: number
   /** Equal for rows that are equal by value. */
   readonly hash: number
-  readonly #tape: Int32Array
+  readonly #tape: readonly number[]
   readonly #first: number
 
   constructor(
@@ -60,7 +60,7 @@ export class Row {
     start: number,
     end: number,
     hash: number,
-    tape: Int32Array,
+    tape: readonly number[],
     first: number,
     fieldCount: number,
   ) {

@@ -8,7 +8,7 @@
 // The frames of one write are in one file, and count all or not at all.
 
 import { closeSync, fstatSync, openSync, readSync } from 'node:fs'
-import { crc32 } from 'node:zlib'
+import { crc32 } from '../support/checksums.ts'
 import { UpsinkError } from '../support/errors.ts'
 
 const VERSION = 1
@@ -23,8 +23,7 @@ export function frameHeader(sequence: number, before: number, after: number, par
   let checksum = 0
   for (const part of parts) {
     length += part.length
-    // zlib takes an empty buffer as a call to start again.
-    if (part.length > 0) checksum = crc32(part, checksum)
+    checksum = crc32(part, checksum)
   }
   FRAME_TAG.copy(header)
   header.writeUInt32LE(length, LENGTH)

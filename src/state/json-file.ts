@@ -1,6 +1,6 @@
 // A small durable file: one line of JSON, {"version":N,"value":...}, and then a line with that line's CRC-32 in decimal.
 
-import { crc32 } from 'node:zlib'
+import { crc32 } from '../support/checksums.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { readFileIfPresent, replaceFile } from '../support/files.ts'
 

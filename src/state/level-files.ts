@@ -5,6 +5,7 @@
 import { readdir, readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { VarintReader, viewOf } from '../support/bytes.ts'
+import { crc32c } from '../support/checksums.ts'
 import { UpsinkError } from '../support/errors.ts'
 
 const LOG_BLOCK_BYTES = 32_768
@@ -14,20 +15,12 @@ const FIRST_FRAGMENT = 2
 export const TABLE_FOOTER_BYTES = 48
 export const TABLE_MAGIC = Buffer.from('57fb808b247547db', 'hex')
 
+type Uncompress = (bytes: Buffer) => Buffer
+
 /** LevelDB's masked CRC-32C. */
-export type Checksum = (bytes: Buffer) => number
-
-interface Codecs {
-  checksum: Checksum
-  uncompress(bytes: Buffer): Buffer
-}
-
-export async function levelChecksum(): Promise<Checksum> {
-  const { crc32c } = await import('@node-rs/crc32')
-  return (bytes) => {
-    const crc = crc32c(bytes)
-    return (((crc >>> 15) | (crc << 17)) + 0xa282ead8) >>> 0
-  }
+export function checksum(bytes: Buffer): number {
+  const crc = crc32c(bytes)
+  return (((crc >>> 15) | (crc << 17)) + 0xa282ead8) >>> 0
 }
 
 /** Throws STATE_DAMAGED for the first unsound file. Gives whether the folder holds a database. */
@@ -35,17 +28,16 @@ export async function checkLevelFiles(dir: string): Promise<boolean> {
   const names = (await readdir(dir)).filter((name) => /^\d+\.(log|ldb)$/.test(name))
   if (names.length === 0) return false
   const { uncompressSync } = await import('snappy')
-  const codecs: Codecs = { checksum: await levelChecksum(), uncompress: (bytes) => uncompressSync(bytes) as Buffer }
   for (const name of names) {
     const bytes = await readFile(join(dir, name))
-    if (name.endsWith('.log') ? isSoundLog(bytes, codecs) : isSoundTable(bytes, codecs)) continue
+    if (name.endsWith('.log') ? isSoundLog(bytes) : isSoundTable(bytes, uncompressSync as Uncompress)) continue
     throw new UpsinkError('STATE_DAMAGED', `${join(dir, name)} fails its checksum.`)
   }
   return true
 }
 
 /** Every write is synced, so a crash can tear only the last: no record may start after a bad fragment. */
-function isSoundLog(log: Buffer, { checksum }: Codecs): boolean {
+function isSoundLog(log: Buffer): boolean {
   let hasSeenBad = false
   for (let block = 0; block < log.length; block += LOG_BLOCK_BYTES) {
     const blockEnd = Math.min(block + LOG_BLOCK_BYTES, log.length)
@@ -64,7 +56,7 @@ function isSoundLog(log: Buffer, { checksum }: Codecs): boolean {
 }
 
 /** A table with no footer was being written in a crash; if LevelDB still needs it, it says so itself. */
-function isSoundTable(table: Buffer, { checksum, uncompress }: Codecs): boolean {
+function isSoundTable(table: Buffer, uncompress: Uncompress): boolean {
   if (table.length < TABLE_FOOTER_BYTES || !table.subarray(-TABLE_MAGIC.length).equals(TABLE_MAGIC)) return true
   const checkedBlock = (handle: VarintReader): Buffer => {
     const start = handle.next()

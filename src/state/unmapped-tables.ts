@@ -10,7 +10,7 @@ import { rm } from 'node:fs/promises'
 import { join } from 'node:path'
 import { ClassicLevel } from 'classic-level'
 import { ByteWriter } from '../support/bytes.ts'
-import { type Checksum, levelChecksum, TABLE_FOOTER_BYTES, TABLE_MAGIC, WHOLE_RECORD } from './level-files.ts'
+import { checksum, TABLE_FOOTER_BYTES, TABLE_MAGIC, WHOLE_RECORD } from './level-files.ts'
 
 const MAPPINGS = 1000
 const FIRST_TABLE = 100_000
@@ -32,13 +32,12 @@ export async function keepTablesUnmapped(scratchDir: string): Promise<void> {
 }
 
 async function openDecoy(dir: string): Promise<ClassicLevel<Buffer, Buffer>> {
-  const checksum = await levelChecksum()
-  const table = emptyTable(checksum)
+  const table = emptyTable()
   await rm(dir, { recursive: true, force: true })
   try {
     mkdirSync(dir)
     for (let i = 0; i < MAPPINGS; i++) writeFileSync(join(dir, `${FIRST_TABLE + i}.ldb`), table)
-    writeFileSync(join(dir, 'MANIFEST-000001'), manifest(table.length, checksum))
+    writeFileSync(join(dir, 'MANIFEST-000001'), manifest(table.length))
     writeFileSync(join(dir, 'CURRENT'), 'MANIFEST-000001\n')
     const db = new ClassicLevel<Buffer, Buffer>(dir, { keyEncoding: 'buffer', maxOpenFiles: 4 * MAPPINGS })
     await db.open()
@@ -54,7 +53,7 @@ function keyOf(table: number): Buffer {
 }
 
 /** One block with no entries, which the footer names as both the index and the index of filters. */
-function emptyTable(checksum: Checksum): Buffer {
+function emptyTable(): Buffer {
   const uncompressedBlock = Buffer.of(0, 0, 0, 0, 1, 0, 0, 0, 0)
   const table = Buffer.alloc(uncompressedBlock.length + 4 + TABLE_FOOTER_BYTES)
   uncompressedBlock.copy(table)
@@ -65,7 +64,7 @@ function emptyTable(checksum: Checksum): Buffer {
 }
 
 /** One log record, which says that each table holds one key of its own. */
-function manifest(tableBytes: number, checksum: Checksum): Buffer {
+function manifest(tableBytes: number): Buffer {
   const edit = new ByteWriter()
   edit.byte(WHOLE_RECORD)
   const numbers = [EditTag.logNumber, 0, EditTag.nextFileNumber, FIRST_TABLE + MAPPINGS, EditTag.lastSequence, 1]

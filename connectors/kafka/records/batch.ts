@@ -9,7 +9,7 @@
 //   length of the rest | i8 attributes | time delta | offset delta | key length | key | value length | value
 //   header count | (name length | name | value length | value)...
 
-import { crc32c } from '@node-rs/crc32'
+import { crc32c } from '../../../src/support/checksums.ts'
 import { Refusal } from '../client/errors.ts'
 import type { AbortedTransaction } from '../client/fetch.ts'
 import { readInt64 } from '../client/wire.ts'
