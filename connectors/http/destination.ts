@@ -1,8 +1,15 @@
 import http, { type IncomingMessage } from 'node:http'
 import https from 'node:https'
 import { keyJson } from '../../src/changelog/key.ts'
-import type { Writer } from '../../src/outbox/destination.ts'
-import { type Batch, type Connection, type Destination, RetryLater } from '../../src/outbox/destination.ts'
+import {
+  type Batch,
+  type Connection,
+  type Destination,
+  RetryLater,
+  Unreachable,
+  type Writer,
+} from '../../src/outbox/destination.ts'
+import { describeOutage } from '../../src/outbox/outage.ts'
 import { ByteWriter } from '../../src/support/bytes.ts'
 import { UpsinkError } from '../../src/support/errors.ts'
 import { endpointsOf } from '../endpoints.ts'
@@ -47,7 +54,13 @@ function connect(url: URL, { headers, timeoutMs }: HttpSettings, writer: Writer)
         () => request.destroy(new Error(`${url.host} gave no answer in ${timeoutMs} ms`)),
         timeoutMs,
       )
-      request.on('close', () => clearTimeout(timer)).on('error', reject)
+      let hasConnected = false
+      request.on('socket', (socket) => {
+        if (request.reusedSocket) hasConnected = true
+        else socket.once(client === https ? 'secureConnect' : 'connect', () => (hasConnected = true))
+      })
+      request.on('error', (error) => reject(hasConnected ? error : new Unreachable(describeOutage(error))))
+      request.on('close', () => clearTimeout(timer))
       request.on('response', (response) => {
         let text = ''
         response.setEncoding('utf8').on('data', (chunk) => {

@@ -80,3 +80,10 @@ export class RetryLater extends Error {
     this.delayMs = delayMs
   }
 }
+
+/** An outage in which none of the batch has left this process, so that even an at-most-once batch may be sent later. */
+export class Unreachable extends RetryLater {
+  constructor(message: string) {
+    super(message, 0)
+  }
+}

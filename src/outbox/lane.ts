@@ -3,7 +3,7 @@ import type { NetChange } from '../changelog/net-changes.ts'
 import { hasCode, UpsinkError } from '../support/errors.ts'
 import { expiresAtMs } from './change-merger.ts'
 import type { ForwardingContext } from './context.ts'
-import type { Connection } from './destination.ts'
+import { type Connection, Unreachable } from './destination.ts'
 import { deadLetter, sweepExpired } from './expiry.ts'
 import type { LaneProgress } from './ledger.ts'
 import { connect, conversationOf, disconnect, type Halt } from './link.ts'
@@ -115,6 +115,7 @@ export class Lane {
       advance()
       await ledger.save()
     }
+    const earlierDoubt = this.#batchInDoubt
     this.#batchInDoubt = sequence
     try {
       await remotely(() => (this.#connection as Connection).write(batch), halt.now)
@@ -124,7 +125,12 @@ export class Lane {
         progress.batch = sequence + 1
         return this.#isolate(window, { changes, done }, error).finally(() => ledger.save())
       }
-      if (plan.qos === 'at-most-once') counters.abandoned += changes.length
+      if (error instanceof Unreachable) {
+        progress.done = before
+        progress.batch = sequence
+        this.#batchInDoubt = earlierDoubt
+        await ledger.save()
+      } else if (plan.qos === 'at-most-once') counters.abandoned += changes.length
       throw error
     }
     advance()
@@ -145,7 +151,8 @@ export class Lane {
       throw new UpsinkError('DESTINATION', `it rejects a batch with no rows: ${rejection.message}`)
     const key = keyJson(table, changes[0].key)
     if (plan.onError === 'stop') {
-      const wayOn = 'Mend the destination and resume it, or set on-error: dead-letter to pass such rows over'
+      const mend = 'Mend the destination and resume it, or mend the row at its source and resync'
+      const wayOn = `${mend}, or set on-error: dead-letter to pass such rows over.`
       throw new UpsinkError('REJECTED', `it rejects the row ${key}: ${rejection.message}. ${wayOn}`, {
         cause: rejection,
       })

@@ -10,7 +10,7 @@ export async function remotely<T>(call: () => Promise<T>, signal: AbortSignal): 
   } catch (error) {
     signal.throwIfAborted()
     if (error instanceof RetryLater) throw error
-    if (!(error instanceof UpsinkError)) throw new RetryLater(describe(error), 0)
+    if (!(error instanceof UpsinkError)) throw new RetryLater(describeOutage(error), 0)
     if (['REJECTED', 'CONFLICT', 'STATE_LOST'].includes(error.code)) throw error
     throw new UpsinkError('DESTINATION', error.message, { cause: error })
   }
@@ -31,6 +31,6 @@ export async function* remotePages<T>(pages: AsyncIterable<T>, signal: AbortSign
 }
 
 /** A host with several addresses fails with one error for each, and no message of its own. */
-function describe(error: unknown): string {
+export function describeOutage(error: unknown): string {
   return error instanceof AggregateError && !error.message ? error.errors.map(messageOf).join('; ') : messageOf(error)
 }

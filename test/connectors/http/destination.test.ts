@@ -4,7 +4,8 @@ import { destinationSchema, forwardingSchema } from '../../../connectors/destina
 import { createHttpDestination } from '../../../connectors/http/destination.ts'
 import { parseValue, stringifyValue } from '../../../src/changelog/values.ts'
 import { destinationConformance } from '../../../src/outbox/conformance/index.ts'
-import { FakeHost, put, range, remove } from '../../outbox/fake-host.ts'
+import { eventually, FakeHost, put, range, remove } from '../../outbox/fake-host.ts'
+import { freePort } from '../../services/process.ts'
 import { startReceiver } from './receiver.ts'
 
 async function open() {
@@ -64,19 +65,41 @@ it('sends the same request again after each kind of outage, and honours Retry-Af
   const { url, requests } = await startReceiver((response, _, count) => {
     host.commit(put(count + 1, 'later'))
     if (count === 1) response.writeHead(429, { 'retry-after': '3' }).end()
-    if (count === 2) response.writeHead(503, { 'retry-after': new Date(Date.now() + 20_000).toUTCString() }).end()
+    if (count === 2) response.writeHead(503, { 'retry-after': new Date(Date.now() + 60_000).toUTCString() }).end()
     if (count === 3) response.destroy()
     if (count === 4) response.writeHead(307, { location: '/elsewhere' }).end()
     if (count === 5) response.writeHead(401).end()
-    if (count > 6) response.end()
+    if (count > 5) response.end()
   })
-  const { host, outbox } = await running({ url, timeout: '500ms' })
+  const { host, outbox } = await running({ url })
   await outbox.delivered(host.commit(put(1, 'a')))
   await outbox.close()
-  expect(new Set(requests.slice(0, 7).map((request) => JSON.stringify(request))).size).toBe(1)
+  expect(new Set(requests.slice(0, 6).map((request) => JSON.stringify(request))).size).toBe(1)
   const waits = host.sleeps.filter((ms) => ms !== 1000)
   expect([waits[0], waits[1] > 10_000, waits[2]]).toEqual([3000, true, 400])
-  expect(outbox.status().hook.lastError?.message).toMatch(/no answer in 500 ms/)
+})
+
+it('takes no answer in time for an outage', async () => {
+  const { url } = await startReceiver(() => {})
+  const { host, outbox } = await running({ url, timeout: '20ms' })
+  host.commit(put(1, 'a'))
+  await eventually(() => outbox.status().hook.counters.failures > 1)
+  expect(outbox.status().hook.lastError?.message).toMatch(/no answer in 20 ms/)
+})
+
+it('at most once, keeps a batch that found nobody listening, and gives up one that may have arrived', async () => {
+  const port = await freePort()
+  const { host, outbox } = await running({ url: `http://127.0.0.1:${port}`, qos: 'at-most-once' })
+  host.commit(put(1, 'kept'))
+  await eventually(() => outbox.status().hook.counters.failures > 0)
+  const { requests } = await startReceiver(
+    (response, _, count) => (count === 1 ? response.end() : response.destroy()),
+    port,
+  )
+  await outbox.settled()
+  for (const v of ['on an old socket', 'on a new one']) await outbox.delivered(host.commit(put(1, v)))
+  expect(requests.map(({ body }) => JSON.parse(body).sequence)).toEqual([1, 2, 3])
+  expect(outbox.status().hook.counters).toMatchObject({ written: 1, abandoned: 2 })
 })
 
 it('splits a batch that is too large, and keeps secrets out of what it says of a rejected row', async () => {

@@ -11,14 +11,17 @@ export interface Received {
 }
 
 /** An HTTP server on loopback, until the test ends. */
-export async function startReceiver(answer: (response: ServerResponse, request: Received, count: number) => unknown) {
+export async function startReceiver(
+  answer: (response: ServerResponse, request: Received, count: number) => unknown,
+  port = 0,
+) {
   const requests: Received[] = []
   const server = createServer(async (request, response) => {
     const body = await text(request).catch(() => undefined)
     if (body === undefined) return
     const received = { headers: request.headers, path: request.url!, body }
     answer(response, received, requests.push(received))
-  }).listen(0, '127.0.0.1')
+  }).listen(port, '127.0.0.1')
   await once(server, 'listening')
   onTestFinished(() => server.close().closeAllConnections())
   return { requests, url: `http://127.0.0.1:${(server.address() as AddressInfo).port}` }
