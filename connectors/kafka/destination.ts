@@ -32,11 +32,11 @@ export function createKafkaDestination(
       }
     },
 
-    async *rows(_table, prefix, signal) {
+    async *rows(table, prefix, signal) {
       const cluster = new Cluster(access)
       cluster.closeOn(signal)
       try {
-        yield* heldRows(cluster, prefix + options.topic, format)
+        yield* heldRows(cluster, prefix + options.topic, table.key, format)
       } catch (error) {
         throw withCode(error, 'DESTINATION')
       } finally {

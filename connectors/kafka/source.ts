@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { setMaxListeners } from 'node:events'
 import type { Logger } from 'pino'
+import { abortable } from '../../src/outbox/waiting.ts'
 import type { MessageBatch, Positions, Source, SourceStart } from '../../src/pipeline/source.ts'
 import { hasCode, rebuildAdvice, UpsinkError } from '../../src/support/errors.ts'
 import { Cluster } from './client/cluster.ts'
@@ -10,8 +11,9 @@ import { describePartition } from './client/metadata.ts'
 import { briefly, Outage } from './client/retry.ts'
 import type { KafkaConnection } from './config.ts'
 import { ACCEPT_CUT_ADVICE, Fetcher } from './reading/fetcher.ts'
-import { Membership } from './reading/membership.ts'
+import { type GroupOffset, Membership } from './reading/membership.ts'
 import { Mirror } from './reading/mirror.ts'
+import { positionOf } from './reading/positions.ts'
 import { Prefetch } from './reading/prefetch.ts'
 import { Subscription } from './reading/subscription.ts'
 
@@ -21,6 +23,8 @@ export interface KafkaSourceOptions {
   readonly group: string
   readonly sink: string
   readonly topics: readonly string[]
+  /** For a sink with a destination that keeps no marks, where only the group can tell that the state is an older copy. */
+  readonly refusesOlderState?: boolean
   readonly log: Logger
 }
 
@@ -123,11 +127,13 @@ class KafkaSource implements Source {
     this.#groups.close()
   }
 
-  async #takeGroup({ membership, mirror }: Opened, { stateId, positions, isRebuilt }: SourceStart): Promise<void> {
+  async #takeGroup({ membership, mirror }: Opened, start: SourceStart): Promise<void> {
+    const { stateId, positions, isRebuilt } = start
     const { group, sink, topics } = this.#options
     const stopped = this.#stop.signal
     const isNew = Object.keys(positions).length === 0
     const traces = isNew ? [] : (await membership.offsets(stopped)).filter(({ topic }) => topics.includes(topic))
+    if (this.#options.refusesOlderState) this.#refuseOlderState(traces, start)
     const wasOwner = traces.length > 0 && traces.every((trace) => trace.stateId === stateId)
     if (wasOwner) mirror.noteCopied(traces)
     const joined = membership.join(wasOwner, stopped)
@@ -139,6 +145,18 @@ class KafkaSource implements Source {
       const guess = 'the state was lost, or state.dir is wrong, or the group belongs to something else'
       throw new UpsinkError('STATE_LOST', `${cause}: ${guess}. ${rebuildAdvice(sink)}`)
     }
+  }
+
+  /** Offsets are copied only once they are durable, so the group is never ahead of the state that gave them. */
+  #refuseOlderState(traces: readonly GroupOffset[], { stateId, positions }: SourceStart): void {
+    const { group, sink } = this.#options
+    const ahead = traces.find(
+      (trace) => trace.stateId === stateId && trace.offset > (positionOf(positions, trace)?.offset ?? 0),
+    )
+    if (!ahead) return
+    const sign = `its consumer group ${group} has read further in ${describePartition(ahead)}`
+    const cause = `The state of ${sink} is an older copy: ${sign}, so its destinations may have changes that it lacks`
+    throw new UpsinkError('STATE_LOST', `${cause}. ${rebuildAdvice(sink)}`)
   }
 
   /** Compaction never moves a log's start; retention and DeleteRecords do. */
@@ -158,16 +176,15 @@ class KafkaSource implements Source {
   }
 
   /** Any failure of the work stops the source, and any stop of the source ends the wait with its cause. */
-  #untilStopped<T>(work: () => Promise<T>): Promise<T> {
+  async #untilStopped<T>(work: () => Promise<T>): Promise<T> {
     const { signal } = this.#stop
-    return new Promise<T>((resolve, reject) => {
-      signal.throwIfAborted()
-      const onStop = (): void => reject(signal.reason)
-      signal.addEventListener('abort', onStop)
-      work()
-        .then(resolve, (error) => this.#end(error))
-        .finally(() => signal.removeEventListener('abort', onStop))
-    })
+    signal.throwIfAborted()
+    try {
+      return await abortable(work(), signal)
+    } catch (error) {
+      this.#end(error)
+      throw signal.reason
+    }
   }
 
   #end(cause: unknown): void {

@@ -111,7 +111,8 @@ export class Comparison {
       return this.#encoder.encode(parseRow(json), this.#table.types)
     } catch (error) {
       if (!hasCode(error, 'BAD_DATA')) throw error
-      throw new UpsinkError('DESTINATION', `it holds a row whose key is not one of this sink's: ${error.message}`)
+      const cause = `it holds a row whose key is not one of this sink's: ${error.message}`
+      throw new UpsinkError('DESTINATION', `${cause}. Remove such rows, or empty it; it is then filled again.`)
     }
   }
 }

@@ -10,10 +10,13 @@ import type { SinkParts } from './sink-runner.ts'
 export async function connectorsFor(config: ParsedConfig, sink: string, log: Logger): Promise<SinkParts> {
   const { kafka: connection } = config
   const { source, 'dead-letters': deadLetters } = config.sinks[sink]
+  const plans = await planDestinations(config, sink)
+  const group = `${connection.group}.${sink}`
+  const refusesOlderState = plans.some(({ qos }) => qos !== 'exactly-once')
   return {
-    source: createKafkaSource({ connection, group: `${connection.group}.${sink}`, sink, topics: source.topics, log }),
+    source: createKafkaSource({ connection, group, sink, topics: source.topics, refusesOlderState, log }),
     format: await createFormat(source, { log }),
-    plans: await planDestinations(config, sink),
+    plans,
     letterBox:
       deadLetters.topic === undefined ? undefined : createLetterBox({ connection, topic: deadLetters.topic, log }),
   }

@@ -1,3 +1,5 @@
+import { isDeepStrictEqual } from 'node:util'
+import { parseRow } from '../../../src/changelog/json-reader.ts'
 import { ABSENT, describePosition, type Message } from '../../../src/changelog/message.ts'
 import type { HeldRow } from '../../../src/outbox/destination.ts'
 import { hashBytes, viewOf } from '../../../src/support/bytes.ts'
@@ -27,6 +29,7 @@ interface Slice {
 export async function* heldRows(
   cluster: Cluster,
   topic: string,
+  keyColumns: readonly string[],
   format: OutputFormat,
   indexBytes = INDEX_BYTES,
 ): AsyncGenerator<HeldRow[]> {
@@ -43,7 +46,7 @@ export async function* heldRows(
       for await (const messages of committedMessages(cluster, { ...stretch, fromOffset: offsets[0] })) {
         const rows = messages.flatMap((message) => {
           while (offsets[next] < message.offset) next++
-          return offsets[next] === message.offset ? heldRow(message, format) : []
+          return offsets[next] === message.offset ? heldRow(message, keyColumns, format) : []
         })
         if (rows.length > 0) yield rows
       }
@@ -91,12 +94,23 @@ async function* committedMessages(cluster: Cluster, stretch: Stretch): AsyncGene
   }
 }
 
+/** Kafka compares keys as bytes, so no write of ours replaces a record with other key columns, or in another order. */
+function requireKeyedBy(keyColumns: readonly string[], key: Buffer, { origin, offset }: Message): void {
+  const found = parseRow(key).names()
+  if (isDeepStrictEqual(found, keyColumns)) return
+  const keys = `is keyed by ${JSON.stringify(found)}, and the sink by ${JSON.stringify(keyColumns)}`
+  const advice = `Delete the topic ${origin.topic} or name another, which is then made and filled.`
+  throw new Refusal(`${describePosition(origin, offset)} ${keys}. ${advice}`)
+}
+
 /** Copies, so that a row which the caller keeps does not keep its whole fetch. */
-function heldRow(message: Message, format: OutputFormat): HeldRow[] {
+function heldRow(message: Message, keyColumns: readonly string[], format: OutputFormat): HeldRow[] {
   const [key, value] = [keyOf(message), payloadOf(message)]
   try {
     const row = value && format.rowOf(value)
-    return key && row ? [{ key: Buffer.from(key), row: Buffer.from(row) }] : []
+    if (!key || !row) return []
+    requireKeyedBy(keyColumns, key, message)
+    return [{ key: Buffer.from(key), row: Buffer.from(row) }]
   } catch (error) {
     if (!hasCode(error, 'BAD_DATA')) throw error
     const cause = `${describePosition(message.origin, message.offset)} is not in this destination's format (${error.message})`

@@ -1,4 +1,5 @@
-import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from 'vitest'
+import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test, vi } from 'vitest'
+import { Link } from '../../../connectors/kafka/client/link.ts'
 import { kafkaConnectionSchema, kafkaDestinationSchema } from '../../../connectors/kafka/config.ts'
 import { createKafkaDestination } from '../../../connectors/kafka/destination.ts'
 import { type KafkaServer, startKafka } from '../../services/kafka.ts'
@@ -9,7 +10,7 @@ let second: KafkaServer
 let kafka: Outside
 
 beforeAll(async () => {
-  const properties = { 'log.cleaner.backoff.ms': 100, 'group.initial.rebalance.delay.ms': 1500 }
+  const properties = { 'log.cleaner.backoff.ms': 100, 'group.initial.rebalance.delay.ms': 500 }
   first = await startKafka({ properties })
   second = await startKafka({ properties, joins: first })
 })
@@ -59,15 +60,18 @@ test('a source follows leaders from broker to broker, and a destination spans th
 test("a group's last owner starts without the brokers' wait for more members, and still leaves its offsets", async () => {
   const topic = await kafka.createTopic()
   const before = await (await new Driver({ brokers: first.brokers, topics: [topic] }).open()).catchUp()
+  await eventually(async () => expect(await kafka.groupOffsets(before.options.group, topic)).toEqual([0]))
   await before.close()
   await kafka.send(topic, ['row'])
 
+  const calls = vi.spyOn(Link.prototype, 'call')
+  onTestFinished(() => calls.mockRestore())
   const after = await before.successor().open()
   const { group } = after.options
-  expect((await (await kafka.admin()).describeGroups([group])).groups[0].state).not.toBe('Stable')
+  expect(calls.mock.calls.map(([name]) => name)).not.toContain('SyncGroup')
   await (await after.catchUp()).close()
   expect(await kafka.groupOffsets(group, topic)).toEqual([1])
-  expect((await (await kafka.admin()).describeGroups([group])).groups[0].members).toEqual([])
+  await kafka.untilEmpty(group)
 })
 
 test('compaction, down to empty batches, neither stalls a source nor counts as a cut', async () => {

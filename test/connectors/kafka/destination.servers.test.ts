@@ -30,9 +30,9 @@ function output(options = {}) {
       onTestFinished(() => made.close())
       return made
     },
-    async rows(prefix = '') {
+    async rows(key = table.key) {
       const rows: string[] = []
-      for await (const page of destination.rows!(table, prefix, signal))
+      for await (const page of destination.rows!({ ...table, key }, '', signal))
         rows.push(...page.map(({ key, row }) => `${key} ${row}`))
       return rows.sort()
     },
@@ -254,6 +254,16 @@ describe('topics', () => {
     await expect(out.connect()).rejects.toMatchObject(refusal(/had 2 partitions and now has 3/))
   })
 
+  test.each([[['id']], [['note', 'id']], [['other']]])(
+    'are not brought level under a key changed to %j',
+    async (key) => {
+      const out = output({ topic: await kafka.createTopic(1, { 'cleanup.policy': 'compact' }) })
+      await kafka.send(out.topic, [{ key: row(1, 'a'), value: row(1, 'a') }])
+      expect(await out.rows(['id', 'note'])).toHaveLength(1)
+      await expect(out.rows(key)).rejects.toMatchObject(refusal(/keyed by \["id","note"\].*Delete the topic/))
+    },
+  )
+
   test('list their committed table, also with more keys than fit in memory', async () => {
     const out = output({ partitions: 2 })
     expect(await out.rows()).toEqual([])
@@ -268,7 +278,7 @@ describe('topics', () => {
     const expected = live.map((id) => `{"id":${id}} ${row(id, id < 400 ? 'b' : 'a')}`).sort()
     expect(await out.rows()).toEqual(expected)
     const sliced: string[] = []
-    for await (const page of heldRows(kafka.cluster(), out.topic, OUTPUT_FORMATS['upsert-json'], 3000)) {
+    for await (const page of heldRows(kafka.cluster(), out.topic, table.key, OUTPUT_FORMATS['upsert-json'], 3000)) {
       sliced.push(...page.map(({ key, row }) => `${key} ${row}`))
     }
     expect(sliced.sort()).toEqual(expected)

@@ -6,7 +6,7 @@ import { text } from 'node:stream/consumers'
 import { promisify } from 'node:util'
 import { type Admin, Kafka, logLevel, Partitioners, type Producer, type ProducerConfig } from 'kafkajs'
 import { pino } from 'pino'
-import { onTestFinished, vi } from 'vitest'
+import { expect, onTestFinished, vi } from 'vitest'
 import { Cluster, ISOLATION } from '../../../connectors/kafka/client/cluster.ts'
 import { Access } from '../../../connectors/kafka/client/link.ts'
 import { kafkaConnectionSchema } from '../../../connectors/kafka/config.ts'
@@ -119,6 +119,12 @@ export class Outside {
     return partitions.toSorted((a, b) => a.partition - b.partition).map(({ offset }) => Number(offset))
   }
 
+  /** Gives up before a session would have run out, so the members must have left. */
+  async untilEmpty(groupId: string) {
+    const members = async () => (await (await this.admin()).describeGroups([groupId])).groups[0].members
+    await vi.waitFor(async () => expect(await members()).toEqual([]), 8000)
+  }
+
   async topicConfig(name: string) {
     const { resources } = await (await this.admin()).describeConfigs({
       includeSynonyms: false,
@@ -192,6 +198,7 @@ export interface DriverOptions {
   stateId?: string
   positions?: Record<string, unknown>
   isRebuilt?: boolean
+  refusesOlderState?: boolean
   connection?: object
 }
 
@@ -206,12 +213,12 @@ export class Driver {
 
   constructor(options: DriverOptions) {
     this.options = { group: unique('group'), stateId: randomUUID(), ...options }
-    const { brokers, topics, group, connection } = this.options
+    const { brokers, topics, group, connection, refusesOlderState } = this.options
     const { log, lines } = recordingLog()
     this.logged = lines
     this.positions = { ...options.positions }
     const parsed = kafkaConnectionSchema.parse({ brokers, ...connection })
-    this.source = createKafkaSource({ connection: parsed, group, sink: 'orders', topics, log })
+    this.source = createKafkaSource({ connection: parsed, group, sink: 'orders', topics, refusesOlderState, log })
     onTestFinished(() => this.close())
   }
 

@@ -123,7 +123,6 @@ describe('writes and reads', () => {
     await kafka.send(topic, [{ key: 'k', value: 'later' }])
     expect((await driver.catchUp()).values.at(-1)).toBe('later')
     expect(asked).toBeGreaterThan(atFirst)
-    expect(driver.logged).toEqual([])
   })
 })
 

@@ -309,14 +309,15 @@ describe('the consumer group', () => {
 
     await kafka.send(topic, numbered(2), 0)
     await (await driver.catchUp()).close()
-    expect(await kafka.groupOffsets(driver.options.group, topic)).toEqual([2, 3])
-    expect((await (await kafka.admin()).describeGroups([driver.options.group])).groups[0].members).toEqual([])
+    await eventually(async () => expect(await kafka.groupOffsets(driver.options.group, topic)).toEqual([2, 3]))
+    await kafka.untilEmpty(driver.options.group)
   })
 
   test('shows that a state was lost, unless the new one is a rebuild', async () => {
     const topic = await kafka.createTopic()
     await kafka.send(topic, ['row'])
     const first = await caughtUp(topic)
+    await eventually(async () => expect(await kafka.groupOffsets(first.options.group, topic)).toEqual([1]))
     await first.close()
 
     const empty = first.newcomer()
@@ -327,6 +328,24 @@ describe('the consumer group', () => {
     await empty.close()
     const rebuilt = await first.newcomer({ isRebuilt: true }).open()
     expect((await rebuilt.catchUp()).values).toEqual(['row'])
+  })
+
+  test('shows that a state is an older copy, if no mark would', async () => {
+    const topic = await kafka.createTopic()
+    const first = await (await new Driver({ brokers, topics: [topic], refusesOlderState: true }).open()).catchUp()
+    const { positions } = first
+    await kafka.send(topic, ['row'])
+    await first.catchUp()
+    await eventually(async () => expect(await kafka.groupOffsets(first.options.group, topic)).toEqual([1]))
+    await first.close()
+
+    await expect(first.successor({ positions }).open()).rejects.toMatchObject({
+      code: 'STATE_LOST',
+      message: expect.stringMatching(/older copy.*--rebuild orders/),
+    })
+    await (await first.successor().open()).close()
+    const marked = await first.successor({ positions, refusesOlderState: false }).open()
+    expect((await marked.catchUp()).values).toEqual(['row'])
   })
 
   test('leaves no trace before the first commit', async () => {
