@@ -76,7 +76,9 @@ export function requireUniqueIndex({ uniqueIndexes }: Layout, place: Place, { ke
   if (uniqueIndexes.some((index) => index.length === key.length && key.every((name) => index.includes(name)))) return
   const columns = key.map(quoteName).join(', ')
   const cause = `the table ${place.qualified} has no primary key or unique index on exactly the sink's key, ${columns}`
-  throw new UpsinkError('DESTINATION', `${cause}. Add one: CREATE UNIQUE INDEX ON ${place.qualified} (${columns})`)
+  const anew = "If the sink's key has changed, drop the table or name another, which is then made and filled"
+  const index = `CREATE UNIQUE INDEX ON ${place.qualified} (${columns})`
+  throw new UpsinkError('DESTINATION', `${cause}. ${anew}. Otherwise add one: ${index}`)
 }
 
 /** In the key's order. The table has passed `requireUniqueIndex`. */

@@ -20,7 +20,9 @@ export function storedValue(json: string, type: ValueType, declared: ColumnType 
     return JSON.stringify(itemsOf(json).map(ofItem))
   }
   const text = inputText(json, type, declared)
-  return text === null ? null : (normalForm(text, type.scalar) ?? text)
+  const normal = text === null ? null : (normalForm(text, type.scalar) ?? text)
+  // A listing spells JSON's null as it does SQL's.
+  return normal === 'null' && JSON_TYPES.includes(type.scalar) ? null : normal
 }
 
 function normalForm(text: string, scalar: string): string | undefined {

@@ -56,6 +56,13 @@ describe('conforms:', () => {
 })
 
 describe('columns', () => {
+  it("verify takes JSON's null for what it is", async () => {
+    const sink = await sinkOn()
+    sink.declare({ v: { kind: 'json' } })
+    await sink.write(put(1, 'null'), put(2, null), put(3, '"null"'))
+    expect(await sink.differences()).toEqual([])
+  })
+
   const TYPED: [ColumnType, string, string, string][] = [
     [{ kind: 'boolean' }, 'true', 'boolean', 'true'],
     [{ kind: 'int16' }, '1.0', 'smallint', '1'],
@@ -284,6 +291,20 @@ describe('faults', () => {
     await sink.query(damage)
     await sink.write(put(4, 4))
     expect(await sink.rows()).toEqual(sink.host.contents())
+  })
+
+  it('a column that takes no value at all stops it, and makes no dead letter', async () => {
+    const sink = await sinkOn('CREATE TABLE $t (id int PRIMARY KEY, v int GENERATED ALWAYS AS IDENTITY)')
+    await expect(sink.write(put(1, 1))).rejects.toMatchObject({
+      code: 'DESTINATION',
+      message: expect.stringContaining('"v"'),
+    })
+    expect(sink.host.deadLetters).toEqual([])
+  })
+
+  it('TLS that the server lacks stops it', async () => {
+    const sink = await sinkOn('', { url: `${postgres.url}?sslmode=verify-full` })
+    await expect(sink.write(put(1, 1))).rejects.toMatchObject({ code: 'DESTINATION' })
   })
 
   it('closes while a lock keeps its write waiting', async () => {
