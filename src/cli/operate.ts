@@ -1,5 +1,7 @@
+import { json } from 'node:stream/consumers'
 import { destinationsOf } from '../../connectors/destinations-settings.ts'
 import type { Difference } from '../outbox/outbox.ts'
+import type { SinkStatus } from '../service/sink.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { print } from './output.ts'
 import { type ServiceClient, withService } from './service-client.ts'
@@ -62,7 +64,9 @@ export function verify(
         count++
       }
       const outcome =
-        count === 0 ? 'equals the table' : `differs in ${count} rows; upsink resync ${sink} ${destination} mends it`
+        count === 0
+          ? 'equals the table'
+          : `differs in ${count} ${count === 1 ? 'row' : 'rows'}; upsink resync ${sink} ${destination} mends it`
       process.stderr.write(`${sink}: ${destination} ${outcome}.\n`)
       if (count > 0) process.exitCode = 1
     }
@@ -72,8 +76,15 @@ export function verify(
 export function resync(sink: string, onlyDestination: string | undefined, { config }: Options): Promise<void> {
   return withService(config, sink, async (client) => {
     const destinations = targetsOf(client, sink, onlyDestination, false).map(([, destination]) => destination)
-    for (const destination of destinations) await client.call('POST', [sink, 'destinations', destination, 'resync'])
-    for (const destination of destinations) await client.call('POST', [sink, 'delivered'], { destination })
-    await print(`${sink} has brought ${destinations.join(', ')} level.\n`)
+    const moving: string[] = []
+    for (const destination of destinations) {
+      const status = (await json(
+        await client.call('POST', [sink, 'destinations', destination, 'resync']),
+      )) as SinkStatus
+      if (status.destinations?.[destination].state !== 'paused') moving.push(destination)
+      else await print(`${destination} is paused, and is brought level after: upsink resume ${sink} ${destination}\n`)
+    }
+    for (const destination of moving) await client.call('POST', [sink, 'delivered'], { destination })
+    if (moving.length > 0) await print(`${sink} has brought ${moving.join(', ')} level.\n`)
   })
 }

@@ -59,6 +59,6 @@ async function untilAllStopped(service: Service): Promise<string[]> {
 }
 
 async function deliverLast(runners: readonly SinkRunner[]): Promise<void> {
-  const delivering = runners.filter((runner) => runner.hasOutbox).map((runner) => runner.delivered())
+  const delivering = runners.filter((runner) => runner.hasOutbox).map((runner) => runner.deliveredWherePossible())
   await Promise.race([Promise.allSettled(delivering), setTimeout(LAST_DELIVERY_MS)])
 }

@@ -107,6 +107,15 @@ export class Forwarder {
     return this.#backlog.hurry(() => until(this.#context.changed$, isDelivered, this.#closing.signal))
   }
 
+  /** Rejects once it has stopped with a backlog that holds the source, or has been closed. */
+  untilStuck(): Promise<void> {
+    const throwIfStuck = (): false => {
+      if (this.#failure && this.#quota.isExhausted) throw this.#failure
+      return false
+    }
+    return until(this.#context.changed$, throwIfStuck, this.#closing.signal)
+  }
+
   #has(sequence: number): boolean {
     const { host, ledger, plan } = this.#context
     const { fill, spools, delivered, isPaused, prefix, periods } = ledger.progress

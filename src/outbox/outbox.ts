@@ -95,6 +95,11 @@ export class Outbox {
     await Promise.all(forwarders.map((forwarder) => forwarder.delivered(sequence)))
   }
 
+  /** Never resolves. Rejects once a destination has stopped with a backlog that holds the source, or on `close`. */
+  untilStuck(): Promise<void> {
+    return Promise.race([...this.#forwarders.values()].map((forwarder) => forwarder.untilStuck()))
+  }
+
   /** Resolves once nothing more is sent. It lasts over a restart. */
   async pause(name: string): Promise<void> {
     await this.#forwarder(name).pause()

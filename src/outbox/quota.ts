@@ -29,6 +29,11 @@ export class Quota {
     return this.#releaseIntake !== undefined
   }
 
+  /** Whether only forwarding can end the hold on the source. */
+  get isExhausted(): boolean {
+    return this.isHoldingSource && !this.#merging
+  }
+
   /** For each change in the backlog's size. A fill does not count: it is the table's size, and does not grow. */
   check(): void {
     if (this.#closing.signal.aborted) return

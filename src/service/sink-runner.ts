@@ -1,4 +1,4 @@
-import { AsyncSubject, BehaviorSubject, filter, firstValueFrom, merge } from 'rxjs'
+import { AsyncSubject, BehaviorSubject, filter, firstValueFrom, merge, ReplaySubject } from 'rxjs'
 import type { Format } from '../changelog/format.ts'
 import type { Counters } from '../materializer/counters.ts'
 import { type DestinationStatus, Outbox } from '../outbox/outbox.ts'
@@ -47,6 +47,8 @@ export class SinkRunner {
   /** Emits once the table first covers its source, and fails if the sink does before. */
   readonly #caughtUp$ = new AsyncSubject<void>()
   #hasCaughtUp = false
+  /** Emits once the source has accepted the state, and the outbox is open. */
+  readonly #flowing$ = new ReplaySubject<Outbox>(1)
   #openingOutbox: Promise<Outbox> | undefined
   #outbox: Outbox | undefined
   #letters: LetterSender | undefined
@@ -73,7 +75,7 @@ export class SinkRunner {
     const fail = (error: unknown): void => this.#fail(error)
     // State that has read nothing may be a second instance's. It must not fence the first before the source has had its say.
     const hasRead = Object.keys(this.table.positions.value).length > 0
-    this.#running = this.pipeline.run(() => this.outbox()).catch(fail)
+    this.#running = this.pipeline.run(() => this.#beginForwarding()).catch(fail)
     this.pipeline.caughtUp({ outlastsBadMessages: true }).then(
       () => this.#noteCaughtUp(),
       (error: unknown) => this.#caughtUp$.error(error),
@@ -82,6 +84,16 @@ export class SinkRunner {
     if (this.#paused.value)
       this.table.log.warn(`the source is paused, and is not read until: upsink resume ${this.table.name}`)
     this.#letters = letterBox && new LetterSender(this.table, letterBox)
+  }
+
+  async #beginForwarding(): Promise<void> {
+    const { log, name } = this.table
+    const outbox = await this.outbox()
+    for (const [destination, { state }] of Object.entries(outbox.status())) {
+      if (state === 'paused')
+        log.warn({ destination }, `forwarding is paused until: upsink resume ${name} ${destination}`)
+    }
+    this.#flowing$.next(outbox)
   }
 
   #noteCaughtUp(): void {
@@ -139,20 +151,25 @@ export class SinkRunner {
     const { sequence, durable } = this.table.shard.seal()
     await durable
     const outbox = await this.outbox()
-    await Promise.all([outbox.delivered(sequence, destination), destination ?? this.#letters?.sentAll()]).catch(
-      (error: unknown) => {
-        throw this.#readRefusal ?? error
-      },
-    )
+    await outbox.delivered(sequence, destination).catch((error: unknown) => Promise.reject(this.#readRefusal ?? error))
+    // Rows that a destination rejects become letters, so these come last.
+    if (destination === undefined) await this.#letters?.sentAll()
+  }
+
+  /** As `delivered`, but a destination that has stopped does not cut the wait for the others short. */
+  async deliveredWherePossible(): Promise<void> {
+    await Promise.allSettled(this.#parts.plans.map(({ name }) => this.delivered(name)))
+    await this.delivered()
   }
 
   /** Reads what the source holds now and no more, and delivers it. */
   async drain(): Promise<void> {
-    await this.pipeline.caughtUp({ isEnding: true })
-    await this.#nothingHeld()
+    const reading = this.pipeline.caughtUp({ isEnding: true }).then(() => this.#nothingHeld())
+    const stuck = firstValueFrom(this.#flowing$).then((outbox) => outbox.untilStuck())
+    await Promise.race([reading, stuck]).catch((error: unknown) => Promise.reject(this.error$.value ?? error))
     this.#noteCaughtUp()
     this.pipeline.stop()
-    await this.delivered()
+    await this.deliveredWherePossible()
   }
 
   /** A held message has been read, but is in no table until its other half comes or it follows `on-error`. */

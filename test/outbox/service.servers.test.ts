@@ -153,6 +153,7 @@ it('verifies, resyncs, pauses and rebuilds from the command line', async () => {
   expect(await tableOf('copy_orders')).toEqual(model)
 
   await succeeds('pause', 'orders', 'warehouse')
+  expect(await upsink('resync', 'orders').ended).toMatchObject({ code: 0, stdout: expect.stringContaining('paused') })
   await produce(2000)
   const service = upsink('run')
   await eventually(async () =>
