@@ -5,6 +5,8 @@ import type { Table } from './table.ts'
 const LONGEST_COMMIT_MS = 2000
 /** Sealing holds the thread, for about a tenth of a second at this size. */
 const MOST_RECORD_BYTES = 64 * 2 ** 20
+/** New keys merge with nothing, so a larger commit would only keep them from the destinations. */
+const NEW_KEYS_BYTES = 8 * 2 ** 20
 /** Net changes hold the previous row, once as it was noted and once beside the row. */
 const COPIES_WITH_NET_CHANGES = 3
 
@@ -18,25 +20,30 @@ export class CommitPacer {
   readonly #source: Source
   #messages = 0
   #sinceMs = 0
+  #rowsBefore: number
 
   constructor(table: Table, source: Source) {
     this.#table = table
     this.#source = source
+    this.#rowsBefore = table.counters.value.rows
   }
 
   /** Call it after each batch, and commit if it says so. */
   isDueAfter(batchMessages: number): boolean {
-    const { shard, positions, materializer, options } = this.#table
+    const { shard, positions, materializer, options, counters } = this.#table
     if (this.#messages === 0) this.#sinceMs = shard.nowMs()
     this.#messages += batchMessages
     const { unsealedBytes } = shard
     const heldBytes = unsealedBytes * (materializer.netChanges.isOn ? COPIES_WITH_NET_CHANGES : 1)
+    const isMostlyNewKeys = 2 * (counters.value.rows - this.#rowsBefore) > this.#messages
     const isDue =
       this.#messages >= (this.#source.lag(positions.value) ?? 0) ||
       shard.nowMs() - this.#sinceMs >= LONGEST_COMMIT_MS ||
-      unsealedBytes > MOST_RECORD_BYTES ||
+      unsealedBytes > (isMostlyNewKeys ? NEW_KEYS_BYTES : MOST_RECORD_BYTES) ||
       heldBytes > options.budget.commitBytes
-    if (isDue) this.#messages = 0
-    return isDue
+    if (!isDue) return false
+    this.#messages = 0
+    this.#rowsBefore = counters.value.rows
+    return true
   }
 }

@@ -1,5 +1,7 @@
+import { closeSync, openSync, read } from 'node:fs'
 import { type FileHandle, open, readdir, stat, truncate, unlink } from 'node:fs/promises'
 import { join } from 'node:path'
+import { promisify } from 'node:util'
 import { makeFolder, replaceFile } from '../support/files.ts'
 import { damagedJournal, FILE_HEADER, frameHeader, frameOffsets, payloadAt } from './journal-file.ts'
 
@@ -177,9 +179,10 @@ function totalLength(buffers: readonly Buffer[]): number {
   return buffers.reduce((sum, buffer) => sum + buffer.length, 0)
 }
 
+/** Each asynchronous step waits for a batch of a busy sink, so only the read itself is one. */
 async function readRange(path: string, start: number, end: number): Promise<Buffer> {
-  const file = await open(path, 'r')
+  const file = openSync(path, 'r')
   const bytes = Buffer.allocUnsafeSlow(end - start)
-  const { bytesRead } = await file.read(bytes, 0, bytes.length, start).finally(() => file.close())
+  const { bytesRead } = await promisify(read)(file, bytes, 0, bytes.length, start).finally(() => closeSync(file))
   return bytes.subarray(0, bytesRead)
 }
