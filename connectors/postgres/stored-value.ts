@@ -7,6 +7,8 @@ const MOMENT =
   /^(?:(\d{4,})-(\d\d)-(\d\d))?[T ]?(?:(\d\d):(\d\d)(?::(\d\d)(\.\d+)?)?)? ?(?:Z|([+-])(\d\d):?(\d\d)?)?( BC)?$/
 const DURATION =
   /^P(?:(-?\d+)Y)?(?:(-?\d+)M)?(?:(-?\d+)W)?(?:(-?\d+)D)?(?:T(?:(-?\d+)H)?(?:(-?\d+)M)?(?:(-?[\d.]+)S)?)?$/
+/** As MySQL spells a TIME, which may be negative or longer than a day. */
+const CLOCK_DURATION = /^(-?)(\d+):(\d\d):([\d.]+)$/
 
 /**
  * Text that is the same for two JSON values if a column of this type stores them as one: for a value as it was sent,
@@ -87,7 +89,7 @@ function normalMoment(text: string, scalar: string): string | undefined {
 }
 
 function normalDuration(text: string): string | undefined {
-  const parts = DURATION.exec(text)
+  const parts = DURATION.exec(text.replace(CLOCK_DURATION, 'PT$1$2H$1$3M$1$4S'))
     ?.slice(1)
     .map((part) => Number(part ?? 0))
   if (!parts) return undefined

@@ -6,7 +6,7 @@ import { parseRowObject, type RowObject } from '../changelog/values.ts'
 import { parseBySchema } from '../normalize/user-stages.ts'
 import type { Difference } from '../outbox/outbox.ts'
 import type { DeadLetter } from '../pipeline/dead-letters.ts'
-import { type ErrorCode, UpsinkError } from '../support/errors.ts'
+import { type ErrorCode, hasCode, UpsinkError } from '../support/errors.ts'
 import { encodeKey, type Key } from './key-values.ts'
 import type { RunningStatus, SinkRunner } from './sink-runner.ts'
 
@@ -154,7 +154,11 @@ export class Sink<Row = RowObject> {
 
   /** The rows in which a destination differs from the table. */
   async *verify(destination: string): AsyncGenerator<Difference> {
-    yield* (await this.runner.outbox()).verify(destination)
+    try {
+      yield* (await this.runner.outbox()).verify(destination)
+    } catch (error) {
+      throw (hasCode(error, 'STOPPED') && this.runner.error$.value) || error
+    }
   }
 
   /** Has a destination made equal to the table again; `delivered` then waits for that. */

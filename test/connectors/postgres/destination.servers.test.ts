@@ -56,6 +56,13 @@ describe('conforms:', () => {
 })
 
 describe('columns', () => {
+  it('an interval takes a time that is no time of day', async () => {
+    const sink = await sinkOn('CREATE TABLE $t (id int PRIMARY KEY, v interval)')
+    sink.declare({ v: { kind: 'time' } })
+    await sink.write(put(1, '-838:59:59.5'), put(2, '25:00:00'), put(3, '00:00:00'))
+    expect(await sink.differences()).toEqual([])
+  })
+
   it("verify takes JSON's null for what it is", async () => {
     const sink = await sinkOn()
     sink.declare({ v: { kind: 'json' } })
