@@ -13,7 +13,7 @@ import { onStopSignal, print } from './output.ts'
 import { showProgress } from './progress.ts'
 import { type ReplayFlags, replaySettings } from './replay-settings.ts'
 import { SINK_NAME, withReplayShard } from './replay-state.ts'
-import { tuneForThroughput } from './tuning.ts'
+import { tuneProcess } from './tuning.ts'
 
 interface Options extends ReplayFlags {
   readonly emit: 'table' | 'changes' | 'none'
@@ -42,6 +42,7 @@ export async function replay(paths: string[], options: Options): Promise<void> {
       const table = await Table.open(shardOptions, settings.sink, log)
       try {
         table.shard.release(Number.POSITIVE_INFINITY)
+        tuneProcess(settings.memoryBytes)
         await materialize(table, new Pipeline(table, source, format), options, stopping.signal)
         if (options.emit === 'table') await printTable(table, stopping.signal)
       } finally {
@@ -72,7 +73,6 @@ async function materialize(table: Table, pipeline: Pipeline, options: Options, s
   pipeline.badMessage$.subscribe((error) => error && pipeline.stop(error))
   const printer =
     options.emit === 'changes' ? new ChangePrinter(table, pipeline.intake, () => pipeline.stop()) : undefined
-  tuneForThroughput()
   const endProgress = showProgress(() => ({ ...counters, bytesLeft: pipeline.lag }))
   await pipeline.run().finally(() => {
     endProgress()

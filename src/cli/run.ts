@@ -6,7 +6,7 @@ import type { SinkRunner } from '../service/sink-runner.ts'
 import { messageOf, UpsinkError } from '../support/errors.ts'
 import { onStopSignal } from './output.ts'
 import { loadServiceConfig } from './service-config.ts'
-import { tuneForThroughput } from './tuning.ts'
+import { tuneProcess } from './tuning.ts'
 
 /** How long a sink that has stopped may go on delivering what it had committed, before the process ends. */
 const LAST_DELIVERY_MS = 5000
@@ -29,7 +29,7 @@ export async function run({ config: path, exitWhenCaughtUp, ...options }: Option
     if (!signal.aborted) throw error
   })
   if (!service) return
-  tuneForThroughput()
+  tuneProcess(config.state.memory)
   const work = exitWhenCaughtUp ? drainAll(service) : untilAllStopped(service)
   const failures = await Promise.race([work, signalled]).finally(() => service.close())
   if (failures.length > 0) throw new UpsinkError('STOPPED', failures.join('\n'))

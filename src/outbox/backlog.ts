@@ -11,7 +11,7 @@ import { OpenWindow } from './window.ts'
 
 const MOST_READ_BYTES = 2 * 2 ** 20
 /** While the sink catches up its rows are old anyway, and each that is merged away is a write saved. */
-const CATCH_UP_LINGER_MS = 5000
+const CATCH_UP_LINGER_MS = 10_000
 
 /** What a destination has yet to be given: the open window, then the spools, then the commits after the cursor. */
 export class Backlog {

@@ -35,7 +35,7 @@ export class CommitPacer {
     this.#messages += batchMessages
     const { unsealedBytes } = shard
     const heldBytes = unsealedBytes * (materializer.netChanges.isOn ? COPIES_WITH_NET_CHANGES : 1)
-    const isMostlyNewKeys = 2 * (counters.value.rows - this.#rowsBefore) > this.#messages
+    const isMostlyNewKeys = counters.value.rows - this.#rowsBefore > 0.75 * this.#messages
     const isDue =
       this.#messages >= (this.#source.lag(positions.value) ?? 0) ||
       shard.nowMs() - this.#sinceMs >= LONGEST_COMMIT_MS ||

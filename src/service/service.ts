@@ -1,4 +1,5 @@
 import type { Logger } from 'pino'
+import { destinationsOf } from '../../connectors/destinations-settings.ts'
 import type { RowObject } from '../changelog/values.ts'
 import type { ParsedConfig } from '../config/schema.ts'
 import { sinkSettings } from '../config/sink-settings.ts'
@@ -52,7 +53,9 @@ export class Service<Sinks = Record<string, unknown>> {
     this.#config = config
     this.#options = options
     this.#folder = folder
-    this.#budget = new MemoryBudget(config.state.memory, Object.keys(config.sinks).length)
+    const names = Object.keys(config.sinks)
+    const hasDestinations = names.some((name) => destinationsOf(config, name).length > 0)
+    this.#budget = new MemoryBudget(config.state.memory, names.length, { hasDestinations })
     this.#log = options.logger ?? createLog(config.log.level)
   }
 

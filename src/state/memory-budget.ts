@@ -9,6 +9,9 @@ export const DEFAULT_BUDGET_BYTES = 512 * MIB
 /** A cache's addresses have 32 bits. */
 export const MOST_BUDGET_BYTES = 16 * 1024 * MIB
 
+/** Fetches, windows and batches have a least useful size, which a small budget must leave them. */
+const FORWARDING_BYTES = 48 * MIB
+
 /** Something that holds memory and can give some back. */
 export interface MemoryUser {
   readonly sizeBytes: number
@@ -20,7 +23,7 @@ function clamp(value: number, least: number, most: number): number {
   return Math.floor(Math.min(most, Math.max(least, value)))
 }
 
-/** The process's one budget. LevelDB, filters and messages in flight get fixed shares; the caches compete for the rest. */
+/** The process's one budget. LevelDB, filters, messages in flight and the outbox get fixed shares; the caches compete for the rest. */
 export class MemoryBudget {
   readonly level: LevelMemory
   /** How much of its source one sink may have read and not yet committed. */
@@ -33,16 +36,16 @@ export class MemoryBudget {
   readonly #users = new Set<MemoryUser>()
   readonly #shrinking = new Mutex()
 
-  constructor(totalBytes: number, shardCount: number) {
+  constructor(totalBytes: number, shardCount: number, { hasDestinations = false } = {}) {
     this.#shardCount = shardCount
     const shareBytes = totalBytes / shardCount
     this.level = {
-      writeBufferBytes: clamp(shareBytes / 16, MIB / 16, 16 * MIB),
-      blockCacheBytes: clamp(shareBytes / 64, MIB / 16, 8 * MIB),
+      writeBufferBytes: clamp(shareBytes / 16, MIB / 16, 8 * MIB),
+      blockCacheBytes: clamp(shareBytes / 64, MIB / 16, 4 * MIB),
     }
     this.inFlightBytes = clamp(shareBytes / 32, 1, 8 * MIB)
-    this.filterBytes = clamp(shareBytes / 16, 4, 256 * MIB)
-    this.cacheBytes = totalBytes * 0.75
+    this.filterBytes = clamp(shareBytes / 16, 4, Math.max(4 * MIB, shareBytes / 64))
+    this.cacheBytes = clamp(totalBytes - (hasDestinations ? FORWARDING_BYTES : 0), 0.3 * totalBytes, 0.7 * totalBytes)
   }
 
   join(user: MemoryUser): void {
@@ -60,15 +63,15 @@ export class MemoryBudget {
     return roomBytes
   }
 
-  /** What one commit may take of the room. Each shard has at most two: one open, and one being written. */
+  /** What one commit may take of the room. The one before it is written while it is still small. */
   get commitBytes(): number {
-    return this.roomBytes / (2 * this.#shardCount)
+    return this.roomBytes / (1.25 * this.#shardCount)
   }
 
   /** Shrinks the largest caches until all fit. Whoever grows a cache calls this before growing it further. */
   async makeRoom(): Promise<void> {
     const { roomBytes, sparePieces } = this
-    sparePieces.splice(Math.max(this.inFlightBytes, roomBytes / 2) / PIECE_BYTES + 4)
+    sparePieces.splice(Math.max(this.inFlightBytes, roomBytes) / PIECE_BYTES + 4)
     if (roomBytes >= 0) return
     await this.#shrinking.run(async () => {
       const spareBytes = Math.min(this.cacheBytes / 32, 4 * MIB)
