@@ -1,4 +1,4 @@
-# The config that docker-compose.yml runs. With no variables set it suits a broker on this machine.
+# The config that docker-compose.yml runs. With only UPSINK_TOKEN set it suits a broker on this machine.
 state:
   dir: ${UPSINK_STATE:-./data}
   memory: 512MiB

@@ -68,7 +68,7 @@ describe('windows', () => {
     const [host, destination] = [Object.assign(new FakeHost(), { caughtUp: () => caughtUp }), new FakeDestination()]
     await host.open(planOf(destination, { batch: { count: 1, bytes: 9999 } }))
     host.commit(put(1, 'a'), put(2, 'a'))
-    await eventually(() => host.sleeps.includes(5000))
+    await eventually(() => host.sleeps.includes(10_000))
     host.commit(put(1, 'b'))
     catchUp()
     await eventually(() => destination.applied.length === 2)
