@@ -70,6 +70,11 @@ export class JsonScanner {
     return this
   }
 
+  skipTo(at: number): this {
+    this.at = at
+    return this
+  }
+
   /** Skips white space, and gives the next byte without taking it. */
   peek(): number {
     const byte = this.at < this.end ? this.bytes[this.at] : END_OF_TEXT

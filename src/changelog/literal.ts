@@ -29,7 +29,7 @@ export class Literal {
     if (view.getInt32(at, true) !== this.#head || view.getInt32(last - 4, true) !== this.#tail) return false
     const doubles = this.#doubles
     for (let i = 0, from = at + 4; i < doubles.length; i++, from += 8) {
-      if (view.getFloat64(from + 8 > last ? last - 8 : from, true) !== doubles[i]) return false
+      if (view.getFloat64(Math.min(from, last - 8) | 0, true) !== doubles[i]) return false
     }
     return true
   }

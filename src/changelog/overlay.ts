@@ -8,7 +8,7 @@ export function overlay(base: Row, changed: Row): Row {
   builder.begin()
   let replaced = 0
   for (let field = 0; field < base.fieldCount; field++) {
-    const other = changed.findFieldOf(base, field)
+    const other = replaced < changed.fieldCount ? changed.findFieldOf(base, field) : -1
     if (other < 0) builder.fieldFrom(base, field)
     else builder.fieldFrom(changed, other)
     if (other >= 0) replaced++

@@ -25,10 +25,8 @@ export class RowEquality {
     }
     for (const name of this.#decimals) {
       const field = row.find(name)
-      const number = field < 0 ? undefined : decimalIn(row, field)
-      if (number === undefined) continue
-      const numberHash = parseRow(Buffer.from(`{"":${number}}`)).valueHash(0)
-      hash = (hash - fieldHash(name.hash, row.valueHash(field)) + fieldHash(name.hash, numberHash)) | 0
+      if (field < 0) continue
+      hash = (hash - fieldHash(name.hash, row.valueHash(field)) + fieldHash(name.hash, digitsHash(row, field))) | 0
     }
     return hash
   }
@@ -54,6 +52,16 @@ export class RowEquality {
     }
     return values
   }
+}
+
+/** Of the digits from 1 to 9 before any exponent, which every spelling of a number has alike. */
+function digitsHash(row: Row, field: number): number {
+  const { bytes } = row
+  let hash = 0
+  for (let at = row.valueStart(field), end = row.valueEnd(field); at < end && (bytes[at] | 0x20) !== 0x65; at++) {
+    if (bytes[at] > 0x30 && bytes[at] <= 0x39) hash = (Math.imul(hash, 11) + bytes[at]) | 0
+  }
+  return hash
 }
 
 function decimalIn(row: Row, field: number): string | undefined {

@@ -1,5 +1,7 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { createFormat } from '../../connectors/formats/index.ts'
 import { readNetChanges } from '../../src/changelog/net-changes.ts'
+import { Pipeline } from '../../src/pipeline/pipeline.ts'
 import { change, MemoryTopic } from '../support/memory-source.ts'
 import { scratchDir, toArray } from '../support/scratch.ts'
 import { feed, manualClock, openTable, pipelineOf, rowsOf, type TableOptions } from '../support/tables.ts'
@@ -134,6 +136,34 @@ test('an unmatched retraction is counted, and logged a few times with the column
   expect(logs).toHaveLength(10)
   expect(logs[0]).toMatchObject({ key: '{"id":1}', position: 'in:0:2', differingColumns: ['at'] })
   await table.shard.close()
+})
+
+test('a typed decimal is retracted by any spelling of its value', async () => {
+  const table = await openTable(scratchDir())
+  const prices = ['10.50', '1.05', '0.1050e2']
+  const topic = new MemoryTopic().send(
+    ...prices.map((price, i) => change(i < 2 ? '+I' : '-D', { id: 1, price })),
+    change('-D', { id: 1, price: 1.05 }),
+  )
+  const format = await createFormat({ format: 'changelog-json', types: { price: 'decimal' } }, { log: table.log })
+  await new Pipeline(table, topic.source({ isFinite: true }), format).run()
+  expect(table.counters.value).toMatchObject({ liveRows: 0, unmatchedRetractions: 0 })
+  await table.shard.close()
+})
+
+test('a sink that is behind delivers a busy key once for many batches, and one that keeps up commits each', async () => {
+  const topic = new MemoryTopic()
+  for (let v = 0; v < 1000; v++) topic.send(change('+U', { id: 1, v }))
+  topic.batchSize = 10
+  const { seen, pipeline } = await running(scratchDir(), topic, { match: 'key', clock: manualClock() })
+  await pipeline.caughtUp()
+  const whileBehind = seen.length
+  for (const v of ['a', 'b']) {
+    topic.send(change('+U', { id: 1, v }))
+    await pipeline.caughtUp()
+  }
+  expect(whileBehind).toBeLessThan(50)
+  expect(seen.slice(whileBehind - 1)).toEqual([999, 'a', 'b'].map((v) => ({ id: 1, v })))
 })
 
 test('the source is not read far ahead of a table that is held up', async () => {
