@@ -1,22 +1,30 @@
-import { defineConfig } from 'rolldown'
+import { resolve } from 'node:path'
+import { defineConfig, type RolldownOptions } from 'rolldown'
 
 /** The modules that every message passes through. */
 const CORE = /[\\/](strategies|src[\\/](support|changelog|state|materializer|normalize|pipeline))[\\/]/
+const PACKAGE = /^[^./](?!:[\\/])/
 
-// V8 reloads an imported constant at each use and folds a local one, so the hot path runs faster as one module. A few
-// files also load sooner than hundreds. Dependencies stay outside, so that users can update them.
-export default defineConfig({
-  input: {
-    'src/cli/main': 'src/cli/main.ts',
-    'src/index': 'src/index.ts',
-    'src/outbox/conformance/index': 'src/outbox/conformance/index.ts',
-  },
-  platform: 'node',
-  external: /^[^./](?!:[\\/])/,
-  output: {
-    dir: 'dist',
-    cleanDir: true,
-    chunkFileNames: 'chunks/[name].js',
-    codeSplitting: { groups: [{ name: 'core', test: CORE }] },
-  },
-})
+/** V8 reloads an imported constant at each use and folds a local one, so the hot path runs faster as one module. */
+function bundle(name: string, entries: string[], inlined: string[]): RolldownOptions {
+  return {
+    input: Object.fromEntries(entries.map((entry) => [entry, `${entry}.ts`])),
+    platform: 'node',
+    // Of the builds of RxJS, only this one lets unused operators be left out.
+    resolve: { alias: inlined.includes('rxjs') ? { rxjs: resolve('node_modules/rxjs/dist/esm/index.js') } : {} },
+    logLevel: 'warn',
+    external: (id) => PACKAGE.test(id) && !inlined.includes(id),
+    output: {
+      dir: 'dist',
+      chunkFileNames: `${name}/[name].js`,
+      codeSplitting: { groups: [{ name: 'core', test: CORE }] },
+    },
+  }
+}
+
+export default defineConfig([
+  // The library shares its packages with the program around it.
+  bundle('library', ['src/index', 'src/outbox/conformance/index'], []),
+  // Loading the hundreds of files of these would be a third of the command's start.
+  bundle('cli', ['src/cli/main'], ['rxjs', 'tslib', 'zod', 'yaml']),
+])

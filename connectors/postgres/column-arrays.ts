@@ -12,6 +12,7 @@ import { ByteWriter, copyBytes } from '../../src/support/bytes.ts'
 import { UpsinkError } from '../../src/support/errors.ts'
 import type { Column } from './catalog.ts'
 import { ARRAY, BOOLEAN, NUMBER, OBJECT, STRING } from './column-types.ts'
+import { copyText } from './copy-text.ts'
 import { DATED_TYPES, hasUnstorableText, INTEGERS, inputText, JSON_TYPES } from './input-text.ts'
 import type { Survey } from './migration.ts'
 
@@ -183,6 +184,10 @@ export class ColumnArrays {
       spareBytes += out.bytes.length
       spareBuffers.push(out)
     }
+  }
+
+  copyText(): Buffer {
+    return copyText(this.parameters(), HEADER_BYTES, this.rowCount)
   }
 
   /** One for each column that is not generated. */

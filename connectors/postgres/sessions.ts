@@ -1,5 +1,7 @@
 import { Socket } from 'node:net'
+import { pipeline } from 'node:stream/promises'
 import pg from 'pg'
+import copyStreams from 'pg-copy-streams'
 import { abortable } from '../../src/outbox/waiting.ts'
 
 /** A hundred sinks must not need a hundred connections, which is all that a server allows by default. */
@@ -8,6 +10,8 @@ const MOST_SESSIONS = 20
 export interface Session {
   /** Without values the text may hold several statements, and the last one's rows are given. */
   rows<Row>(text: string, values?: unknown[]): Promise<Row[]>
+  /** Runs a COPY FROM STDIN. Each chunk is made while Postgres takes the one before. */
+  copy(statement: string, chunks: Iterable<Buffer>): Promise<void>
   /** Gives the session back, or closes it if it may still be in a transaction. */
   release(isClean: boolean): void
 }
@@ -53,6 +57,10 @@ export class Database {
     signal.addEventListener('abort', abort)
     return {
       release,
+      async copy(statement, chunks) {
+        signal.throwIfAborted()
+        await abortable(pipeline(chunks, client.query(copyStreams.from(statement))), signal)
+      },
       async rows(text, values) {
         signal.throwIfAborted()
         const results = [await abortable(client.query(text, values), signal)].flat()

@@ -13,7 +13,11 @@ export function deleteStatement(place: Place, key: readonly Column[]): string {
   return `DELETE FROM ${place.qualified} WHERE (${namesOf(key)}) IN (${rowsOf(key, key)})`
 }
 
-export function insertStatement(place: Place, written: readonly Column[], key: readonly Column[]): string {
+export function copyStatement(place: Place, written: readonly Column[]): string {
+  return `COPY ${place.qualified} (${namesOf(written.filter(({ isGenerated }) => !isGenerated))}) FROM STDIN (ENCODING 'UTF8')`
+}
+
+function insertStatement(place: Place, written: readonly Column[], key: readonly Column[]): string {
   const columns = written.filter(({ isGenerated }) => !isGenerated)
   return `INSERT INTO ${place.qualified} (${namesOf(columns)}) OVERRIDING SYSTEM VALUE ${rowsOf(columns, key)}`
 }

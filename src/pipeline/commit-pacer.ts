@@ -2,7 +2,9 @@ import type { Source } from './source.ts'
 import type { Table } from './table.ts'
 
 /** What a crash makes the sink read again, and how late a reader of the lag learns of progress. */
-const LONGEST_COMMIT_MS = 2000
+const LONGEST_COMMIT_MS = 5000
+/** A commit ends once the source is this close, so that the last one, which all wait for, is small. */
+const MESSAGES_PER_LAG = 32
 /** Sealing holds the thread, for about a tenth of a second at this size. */
 const MOST_RECORD_BYTES = 64 * 2 ** 20
 /** New keys merge with nothing, so a larger commit would only keep them from the destinations. */
@@ -12,8 +14,7 @@ const COPIES_WITH_NET_CHANGES = 3
 
 /**
  * Decides when to commit. A sink that keeps up commits every batch. One that is behind lets a commit grow, in memory that
- * the caches do not need, since a key that changes many times in it is journalled and delivered once. It never takes in
- * more than it is behind by, so a message waits for its commit no longer than it has waited to be read.
+ * the caches do not need, since a key that changes many times in it is journalled and delivered once.
  */
 export class CommitPacer {
   readonly #table: Table
@@ -37,7 +38,7 @@ export class CommitPacer {
     const heldBytes = unsealedBytes * (materializer.netChanges.isOn ? COPIES_WITH_NET_CHANGES : 1)
     const isMostlyNewKeys = counters.value.rows - this.#rowsBefore > 0.75 * this.#messages
     const isDue =
-      this.#messages >= (this.#source.lag(positions.value) ?? 0) ||
+      this.#messages >= MESSAGES_PER_LAG * (this.#source.lag(positions.value) ?? 0) ||
       shard.nowMs() - this.#sinceMs >= LONGEST_COMMIT_MS ||
       unsealedBytes > (isMostlyNewKeys ? NEW_KEYS_BYTES : MOST_RECORD_BYTES) ||
       heldBytes > options.budget.commitBytes

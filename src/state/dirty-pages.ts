@@ -1,11 +1,10 @@
+import { type KeyPlaces, roughlySorted } from '../support/rough-sort.ts'
 import { offsetOf } from './arena.ts'
 import type { Level } from './level.ts'
 import { KEY, KEY_LENGTH, REMOVED, type RecordCache, VALUE_LENGTH } from './record-cache.ts'
 
 /** Sorting a run holds the thread, so a run is no longer than takes a few tens of milliseconds. */
 const RUN_RECORDS = 2 ** 18
-const INDEX_BITS = 19
-const PREFIX_BYTES = 4
 const PAGE_BYTES = 2 ** 20
 
 /**
@@ -18,7 +17,7 @@ export function* dirtyPages(cache: RecordCache, level: Level): Generator<void> {
   for (let next = 0; next < chunks.length; ) {
     const run: number[] = []
     while (next < chunks.length && run.length < RUN_RECORDS) cache.listDirty(chunks[next++], run)
-    for (const listed of roughlySorted(cache, run)) {
+    for (const listed of inKeyOrder(cache, run)) {
       const address = cache.takeDirty(listed)
       if (address === 0) continue
       pageBytes += handOver(cache.arena.viewAt(address), offsetOf(address), level)
@@ -39,46 +38,18 @@ function handOver(view: DataView, at: number, level: Level): number {
   return KEY + keyLength + valueLength
 }
 
-/**
- * LevelDB takes sorted records several times faster, and the tables that it then writes overlap less, which spares
- * compactions. Order is never needed, so each space is sorted only by the first bytes in which its keys differ.
- */
-function roughlySorted(cache: RecordCache, addresses: number[]): number[] {
-  const { arena } = cache
+/** LevelDB takes sorted records several times faster, and the tables that it then writes overlap less. */
+function inKeyOrder({ arena }: RecordCache, addresses: number[]): number[] {
   const bySpace: number[][] = []
   for (const address of addresses) {
     const space = arena.viewAt(address).getUint8(offsetOf(address) + KEY)
     bySpace[space] ??= []
     bySpace[space].push(address)
   }
-  const sorted: number[] = []
-  bySpace.forEach((group) => {
-    const skipped = sharedPrefixLength(cache, group)
-    const ranks = new Float64Array(group.length)
-    for (let i = 0; i < group.length; i++) {
-      const view = arena.viewAt(group[i])
-      const at = offsetOf(group[i])
-      const length = view.getUint16(at + KEY_LENGTH, true)
-      let prefix = 0
-      for (let j = skipped; j < skipped + PREFIX_BYTES; j++)
-        prefix = prefix * 256 + (j < length ? view.getUint8(at + KEY + j) : 0)
-      ranks[i] = prefix * 2 ** INDEX_BITS + i
-    }
-    for (const rank of ranks.sort()) sorted.push(group[rank & ((1 << INDEX_BITS) - 1)])
-  })
-  return sorted
-}
-
-function sharedPrefixLength({ arena }: RecordCache, addresses: number[]): number {
-  const first = arena.viewAt(addresses[0])
-  const firstAt = offsetOf(addresses[0])
-  let shared = first.getUint16(firstAt + KEY_LENGTH, true)
-  for (let i = 1; i < addresses.length && shared > 1; i++) {
-    const view = arena.viewAt(addresses[i])
-    const at = offsetOf(addresses[i])
-    const most = Math.min(shared, view.getUint16(at + KEY_LENGTH, true))
-    for (shared = 0; shared < most && view.getUint8(at + KEY + shared) === first.getUint8(firstAt + KEY + shared); )
-      shared++
+  const keys: KeyPlaces<number> = {
+    view: (address) => arena.viewAt(address),
+    start: (address) => offsetOf(address) + KEY + 1,
+    length: (address) => arena.viewAt(address).getUint16(offsetOf(address) + KEY_LENGTH, true) - 1,
   }
-  return shared
+  return ([] as number[]).concat(...bySpace.filter(Boolean).map((group) => roughlySorted(group, keys)))
 }

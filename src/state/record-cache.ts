@@ -44,7 +44,6 @@ export class RecordCache {
   #unsealedCount = 0
   liveBytes = 0
   dirtyBytes = 0
-  /** Counts a record again each time that it moves, which covers its growth. */
   unsealedBytes = 0
   /** The keys of records that were evicted with a value. */
   readonly evicted: KeyFilter
@@ -119,15 +118,16 @@ export class RecordCache {
       view = this.arena.viewAt(address)
       at = offsetOf(address)
     }
-    if ((flags & UNSEALED) === 0 || address !== oldAddress) this.#listUnsealed(address, neededBytes)
+    if ((flags & UNSEALED) === 0 || address !== oldAddress) this.#listUnsealed(address)
+    const oldBytes = (flags & UNSEALED) === 0 ? 0 : usedBytes(view, at)
+    this.unsealedBytes += neededBytes - Math.min(valueLength, 0) - oldBytes
     if ((flags & DIRTY) === 0) this.dirtyBytes += view.getInt32(at + SIZE, true)
     view.setUint8(at + FLAGS, flags | UNSEALED | DIRTY)
     view.setInt32(at + VALUE_LENGTH, valueLength, true)
     return address
   }
 
-  #listUnsealed(address: number, bytes: number): void {
-    this.unsealedBytes += bytes
+  #listUnsealed(address: number): void {
     if (this.#unsealedCount === this.#unsealed.length) {
       const grown = new Int32Array(2 * this.#unsealedCount)
       grown.set(this.#unsealed)

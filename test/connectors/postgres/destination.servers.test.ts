@@ -55,6 +55,24 @@ describe('conforms:', () => {
   for (const { name, run } of destinationConformance({ guarantee: 'exactly-once', open, rejectedRow })) it(name, run)
 })
 
+describe('many new keys at once', () => {
+  const TEXTS = ['tab\t', 'line\nbreak\r', 'back\\slash', '\\N', '\\.', '', 'é', null]
+
+  it('keep every character, and bring the columns that late rows add', async () => {
+    const sink = await sinkOn('CREATE TABLE $t (id int PRIMARY KEY, v text)')
+    const rows = range(9000).map((id) => ({ id, v: TEXTS[id % 8]?.concat('x'.repeat(id % 16 > 7 ? 150 : 0)) ?? null }))
+    await sink.write(...rows.map((row) => JSON.stringify(row.id === 8999 ? { ...row, late: 1 } : row)))
+    expect(await sink.query('SELECT id, v FROM $t ORDER BY id')).toEqual(rows)
+    expect(await sink.query('SELECT id FROM $t WHERE late = 1')).toEqual([{ id: 8999 }])
+  })
+
+  it('are written but for the one that the table refuses', async () => {
+    const sink = await sinkOn('CREATE TABLE $t (id int PRIMARY KEY, v varchar(3))')
+    await sink.write(...range(3000).map((id) => JSON.stringify({ id, v: id === 700 ? 'long' : 'ok' })))
+    expect(await sink.differences()).toMatchObject([{ kind: 'missing', key: '{"id":700}' }])
+  })
+})
+
 describe('columns', () => {
   it('an interval takes a time that is no time of day', async () => {
     const sink = await sinkOn('CREATE TABLE $t (id int PRIMARY KEY, v interval)')
