@@ -5,7 +5,7 @@ import { FIELD_WIDTH, NAME_END, NAME_HASH, NAME_START, Row, VALUE_END, VALUE_HAS
 
 const WIDEST_ROW = LIMITS.columns * FIELD_WIDTH
 /** Small plain arrays die young and cheaply, while typed ones cost fresh pages and bring on full collections. */
-const BLANK = Array.from({ length: 512 * FIELD_WIDTH }, () => 0)
+const BLANK = zeros(256 * FIELD_WIDTH)
 const NAME_BUCKETS = 4096
 
 /** Notes one field at a place of a tape's facts, and gives what it adds to the row's hash. */
@@ -69,8 +69,9 @@ export class RowTape {
   /** For when `next` has reached the end of `facts`. */
   moveToNewArray(): void {
     if (this.next - this.first > WIDEST_ROW) throw tooWide()
-    const started = this.facts.slice(this.first)
-    const facts = started.concat(started.length > BLANK.length ? started : BLANK)
+    const started = this.next - this.first
+    const facts = 2 * started > BLANK.length ? zeros(2 * started) : BLANK.slice()
+    for (let i = 0; i < started; i++) facts[i] = this.facts[this.first + i]
     this.facts = facts
     this.next -= this.first
     this.first = 0
@@ -93,6 +94,13 @@ export function refuseRepeatedNames(row: Row): void {
     }
     lastRowByName[bucket] = rowNumber
   }
+}
+
+/** With no holes, which V8 would check for at each read. */
+function zeros(length: number): number[] {
+  const array: number[] = []
+  while (array.length < length) array.push(0)
+  return array
 }
 
 function tooWide(): Error {

@@ -4,7 +4,7 @@ import type { Table } from './table.ts'
 /** What a crash makes the sink read again, and how late a reader of the lag learns of progress. */
 const LONGEST_COMMIT_MS = 5000
 /** A commit ends once the source is this close, so that the last one, which all wait for, is small. */
-const MESSAGES_PER_LAG = 32
+const MESSAGES_PER_LAG = 16
 /** Sealing holds the thread, for about a tenth of a second at this size. */
 const MOST_RECORD_BYTES = 64 * 2 ** 20
 /** New keys merge with nothing, so a larger commit would only keep them from the destinations. */
