@@ -9,9 +9,11 @@ import { type Scratch, SpoolReader } from './spool.ts'
 import { firstOf, until } from './waiting.ts'
 import { OpenWindow } from './window.ts'
 
-const MOST_READ_BYTES = 2 * 2 ** 20
+const MOST_READ_BYTES = 8 * 2 ** 20
 /** While the sink catches up its rows are old anyway, and each that is merged away is a write saved. */
 const CATCH_UP_LINGER_MS = 10_000
+/** If this many keys have come and hardly any twice, waiting only leaves the destination idle. */
+const FAIR_TRIAL_KEYS = 80_000
 
 /** What a destination has yet to be given: the open window, then the spools, then the commits after the cursor. */
 export class Backlog {
@@ -140,10 +142,11 @@ export class Backlog {
   /** How long the oldest of the gathered changes may wait for more. */
   #lingerMs(): number {
     const { plan, isCatchingUp } = this.#context
-    const { size, bytes } = this.#merger
+    const { size, bytes, mergedCount } = this.#merger
     if (size === 0 || bytes >= plan.memoryBytes || this.#hurries > 0) return 0
     const hasRoom = size < plan.batch.count && bytes < plan.batch.bytes
-    return Math.max(hasRoom ? plan.lingerMs : 0, isCatchingUp() ? CATCH_UP_LINGER_MS : 0)
+    const isFutile = size > FAIR_TRIAL_KEYS && mergedCount < size / 20
+    return Math.max(hasRoom ? plan.lingerMs : 0, isCatchingUp() && !isFutile ? CATCH_UP_LINGER_MS : 0)
   }
 
   #begin({ sequence, timeMs }: CommitStamp, terms: Terms, after: number | undefined): void {
@@ -174,7 +177,7 @@ export class Backlog {
   async *commits(after: number, last: number, terms: Terms): AsyncIterable<ChangePage & CommitStamp> {
     const { host, plan } = this.#context
     for (let done = after; done < last; ) {
-      const entries = await host.read(done, Math.min(MOST_READ_BYTES, plan.memoryBytes / 4))
+      const entries = await host.read(done, Math.min(MOST_READ_BYTES, plan.memoryBytes / 6))
       if (entries.length === 0) throw new UpsinkError('STATE_DAMAGED', `The journal has lost commit ${done + 1}.`)
       for (const entry of entries.slice(0, last - done)) yield { ...entry, expiryOf: expiryRule(terms, entry.timeMs) }
       done += entries.length

@@ -41,6 +41,8 @@ export function isVoid(change: NetChange): boolean {
 export class ChangeMerger {
   /** The number of keys. */
   size = 0
+  /** How many changes were merged into an earlier one. */
+  mergedCount = 0
   /** False if no change can expire. */
   mayExpire = false
   readonly #ignoresPreviousRows: boolean
@@ -72,6 +74,7 @@ export class ChangeMerger {
     if (this.#slots.length > 64 * Math.max(this.size, FIRST_SLOTS)) this.#slots = new Int32Array(2 * FIRST_SLOTS)
     else this.#slots.fill(0)
     this.size = 0
+    this.mergedCount = 0
     this.mayExpire = false
     this.#block = -1
     this.#usedBytes = 0
@@ -130,6 +133,7 @@ export class ChangeMerger {
   }
 
   #update(slot: number, change: NetChange, expiry: number): void {
+    this.mergedCount++
     const block = this.#slots[slot + 1] >> OFFSET_BITS
     const at = this.#slots[slot + 1] & OFFSET_MASK
     const view = this.#views[block]
