@@ -7,7 +7,7 @@ import type { Codec } from '../records/codecs.ts'
 import { RecordReader } from '../records/record-reader.ts'
 import { type Position, positionAt } from './positions.ts'
 
-const BATCH_BYTES = 2 ** 20
+const BATCH_BYTES = 1_000_000
 /** What all the sources of a process may hold together, as long as that leaves each the smallest fetches. */
 const PROCESS_BYTES = 32 * 2 ** 20
 const SMALLEST_FETCH_BYTES = 64 * 2 ** 10
