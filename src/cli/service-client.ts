@@ -6,7 +6,8 @@ import { join, resolve } from 'node:path'
 import { createInterface } from 'node:readline'
 import { json } from 'node:stream/consumers'
 import type { ParsedConfig } from '../config/schema.ts'
-import { urlOf } from '../server/server.ts'
+import { serverSchema } from '../server/config.ts'
+import { urlOf } from '../server/listener.ts'
 import { Service } from '../service/service.ts'
 import { type ErrorCode, hasCode, messageOf, UpsinkError } from '../support/errors.ts'
 import { loadServiceConfig } from './service-config.ts'
@@ -74,7 +75,7 @@ export async function withService(
       `The sink ${missing} has no state in ${resolve(config.state.dir)}: it has not run there.`,
     )
 
-  const server = { host: '127.0.0.1', port: 0, token: randomUUID() }
+  const server = serverSchema.parse({ port: 0, token: randomUUID() })
   const sinks = Object.fromEntries(wanted.map((name) => [name, config.sinks[name]]))
   const offline = await Service.start({ ...config, sinks, server, log: { level: 'warn' } }, { isOffline: true }).catch(
     (error: unknown) => {

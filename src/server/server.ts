@@ -1,34 +1,28 @@
-import { once } from 'node:events'
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
-import type { AddressInfo } from 'node:net'
+import type { IncomingMessage, ServerResponse } from 'node:http'
 import type { Logger } from 'pino'
-import type { ServerSettings } from '../config/schema.ts'
 import { hasCode, messageOf, UpsinkError } from '../support/errors.ts'
-import { refusalOf } from './access.ts'
+import { mayBeRebound, refusalOf } from './access.ts'
+import type { ServerSettings } from './config.ts'
+import { type Listener, openListener } from './listener.ts'
 import { HttpError, sendJson } from './responses.ts'
 import { ROUTES, type Route, type Served } from './routes.ts'
 
-export interface HttpServer {
-  readonly url: string
+export interface HttpServer extends Listener {
   /** Until this is called, the service is still opening its state, and only /health answers. */
   open(): void
-  close(): Promise<void>
 }
 
 const PATTERNS = ROUTES.map((route) => ({ route, pattern: route.path.split('/') }))
 
-export function urlOf(host: string, port: number): string {
-  return `http://${host.includes(':') ? `[${host}]` : host}:${port}`
-}
-
-export async function listen(service: Served, { host, port, token }: ServerSettings, log: Logger): Promise<HttpServer> {
+export async function listen(service: Served, given: Omit<ServerSettings, 'limits'>, log: Logger): Promise<HttpServer> {
+  const settings = { limits: { connections: 1024, 'slow-client': 60_000 }, ...given }
   let isOpen = false
-  const serve = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
+  const serve = async (incoming: IncomingMessage, response: ServerResponse): Promise<void> => {
     // A URL parser would take a key of "." or ".." for a step in the path.
-    const [, path, search] = /^([^?]*)(.*)$/s.exec(request.url ?? '') as RegExpExecArray
-    const { route, parts } = findRoute(request.method === 'HEAD' ? 'GET' : request.method, path)
-    const refusal = route.isPublic ? undefined : refusalOf(request, token)
-    if (refusal) throw new HttpError(refusal.status, refusal.message)
+    const [, path, search] = /^([^?]*)(.*)$/s.exec(incoming.url ?? '') as RegExpExecArray
+    const { route, parts } = findRoute(incoming.method === 'HEAD' ? 'GET' : incoming.method, path)
+    const refusal = refusalOf(incoming, settings.token)
+    if (refusal && !route.isPublic) throw refusal
     if (!isOpen && route.path !== '/health') throw new HttpError(503, 'The service is opening its state.')
     const query = new URLSearchParams(search)
     const unknown = [...query.keys()].find((name) => !route.takes?.includes(name))
@@ -37,28 +31,18 @@ export async function listen(service: Served, { host, port, token }: ServerSetti
         400,
         `There is no parameter ${unknown} here; there are: ${route.takes?.join(', ') ?? 'none'}.`,
       )
-    await route.handle({ service, parts, query, response })
+    const mayBeForeignPage = refusal !== undefined && mayBeRebound(incoming)
+    const request = { service, parts, query, incoming, response, mayBeForeignPage }
+    await route.handle(request)
   }
-  const server = createServer((request, response) =>
-    serve(request, response).catch((error: unknown) => sendError(response, error, log)),
+  const listener = await openListener(settings, log, (incoming, response) =>
+    serve(incoming, response).catch((error: unknown) => sendError(response, error, log)),
   )
-  await once(server.listen(port, host), 'listening').catch((error: unknown) => {
-    throw new UpsinkError(
-      'CONFLICT',
-      `Cannot listen on ${host}:${port} (${messageOf(error)}). Set another server.host or server.port.`,
-    )
-  })
-  const url = urlOf(host, (server.address() as AddressInfo).port)
-  log.info({ url }, 'listening')
+  log.info({ url: listener.url }, 'listening')
   return {
-    url,
+    ...listener,
     open: () => {
       isOpen = true
-    },
-    close: async () => {
-      server.close()
-      server.closeAllConnections()
-      await once(server, 'close')
     },
   }
 }
@@ -84,11 +68,14 @@ function findRoute(method: string | undefined, path: string): { route: Route; pa
 
 function sendError(response: ServerResponse, error: unknown, log: Logger): void {
   const isExpected = error instanceof HttpError || error instanceof UpsinkError
-  if (!isExpected && !response.destroyed) log.error({ err: error }, 'a request failed')
+  if (!isExpected && !response.destroyed) log.error({ stack: (error as Error)?.stack }, 'a request failed')
   if (response.headersSent) {
     response.destroy()
     return
   }
   const status = error instanceof HttpError ? error.status : hasCode(error, 'CONFIG') ? 400 : isExpected ? 503 : 500
+  if (status === 401) response.setHeader('www-authenticate', 'Bearer')
+  // The rest of a body that was refused is not worth reading.
+  if (status === 413) response.setHeader('connection', 'close')
   sendJson(response, status, { error: messageOf(error), code: error instanceof UpsinkError ? error.code : undefined })
 }

@@ -1,0 +1,93 @@
+import { once } from 'node:events'
+import { Agent, type IncomingMessage, type OutgoingHttpHeaders, request } from 'node:http'
+import { text } from 'node:stream/consumers'
+import { type ErrorCode, messageOf, UpsinkError } from '../support/errors.ts'
+import type { ServerSettings } from './config.ts'
+
+export interface Call {
+  readonly method?: string
+  /** With its query, and percent-encoded. It is sent as it is, so that a key of ".." stays a key. */
+  readonly path: string
+  readonly headers?: OutgoingHttpHeaders
+  readonly body?: Buffer | string | undefined
+  /** Also breaks off the answer. */
+  readonly signal?: AbortSignal | undefined
+}
+
+/** No answer came: the server is down, or is not the one that it should be. */
+export class NoAnswer extends UpsinkError {
+  constructor(url: string, cause: unknown) {
+    const reason = messageOf(cause) || (cause as NodeJS.ErrnoException).code
+    super('STOPPED', `No service answers at ${url}: ${reason}`, { cause })
+  }
+}
+
+/** The server answered with an error. */
+export class Refused extends UpsinkError {
+  readonly status: number
+
+  constructor(status: number, code: ErrorCode, message: string) {
+    super(code, message)
+    this.status = status
+  }
+}
+
+/** Under the server's own five seconds, so that a connection is never taken up again just as it is closed. */
+const IDLE_CONNECTION_MS = 4000
+
+/**
+ * Calls servers that run under these settings, with their token and their TLS: for commands, and for instances among
+ * themselves. It uses node:http, since `fetch` gives up on an answer that takes minutes.
+ */
+export class Caller {
+  readonly #token: string | undefined
+  readonly #agent: Agent
+
+  private constructor(token: string | undefined, agent: Agent) {
+    this.#token = token
+    this.#agent = agent
+  }
+
+  static async create({ token, tls }: Pick<ServerSettings, 'token' | 'tls'>): Promise<Caller> {
+    const pooling = { keepAlive: true, timeout: IDLE_CONNECTION_MS }
+    if (!tls) return new Caller(token, new Agent(pooling))
+    const [https, { callerTrust }] = await Promise.all([import('node:https'), import('./tls.ts')])
+    return new Caller(token, new https.Agent({ ...pooling, ...(await callerTrust(tls)) }))
+  }
+
+  /** Gives the answer whatever its status. The caller reads it to its end, or destroys it. */
+  async send(url: string, { method = 'GET', path, headers = {}, body, signal }: Call): Promise<IncomingMessage> {
+    const authorization = this.#token === undefined ? {} : { authorization: `Bearer ${this.#token}` }
+    try {
+      const options = { method, path, headers: { ...headers, ...authorization }, agent: this.#agent, signal }
+      // A failure after the answer has begun reaches whoever reads that.
+      const sent = request(url, options).on('error', () => undefined)
+      const [response] = await once(sent.end(body), 'response')
+      return response
+    } catch (error) {
+      signal?.throwIfAborted()
+      throw new NoAnswer(url, error)
+    }
+  }
+
+  /** As `send`, but an error's answer is thrown, with the code and the message that the server gave it. */
+  async call(url: string, call: Call): Promise<IncomingMessage> {
+    const response = await this.send(url, call)
+    if ((response.statusCode as number) < 300) return response
+    throw await refusalIn(response, url)
+  }
+
+  close(): void {
+    this.#agent.destroy()
+  }
+}
+
+async function refusalIn(response: IncomingMessage, url: string): Promise<Refused> {
+  const status = response.statusCode as number
+  const { error, code }: { error?: unknown; code?: ErrorCode } = await text(response)
+    .then((body) => JSON.parse(body) ?? {})
+    .catch(() => ({}))
+  if (typeof error !== 'string')
+    return new Refused(status, 'STOPPED', `${url} answers ${status}, and not as upsink does.`)
+  return new Refused(status, code ?? (status === 400 || status === 401 ? 'CONFIG' : 'STOPPED'), error)
+}
