@@ -1,6 +1,35 @@
-// Node 20 cannot run TypeScript, and the benchmark shares the tests' servers, which the build leaves out.
-import { fileURLToPath } from 'node:url'
-import { runnerImport } from 'vite'
+// Node 20 cannot run TypeScript, and the benchmark shares the tests' servers, which the build leaves out. So each
+// benchmark is bundled as the product is, and what it imports of the source runs at the product's speed.
+import { basename, dirname, isAbsolute } from 'node:path'
+import { fileURLToPath, pathToFileURL } from 'node:url'
+import { build } from 'rolldown'
 
-const { module } = await runnerImport(fileURLToPath(new URL('main.ts', import.meta.url)))
-process.exit(await module.main(process.argv.slice(2)))
+/** Modules find the files beside their source. */
+const ownPlaces = {
+  name: 'own-places',
+  transform: (code, id) =>
+    code
+      .replaceAll('import.meta.url', JSON.stringify(pathToFileURL(id).href))
+      .replaceAll('import.meta.dirname', JSON.stringify(dirname(id))),
+}
+
+async function load(url) {
+  const input = fileURLToPath(url)
+  const dir = fileURLToPath(new URL(`../dist/bench/${basename(input, '.ts')}`, import.meta.url))
+  await build({
+    input: { entry: input },
+    platform: 'node',
+    logLevel: 'warn',
+    external: (id) => !id.startsWith('.') && !isAbsolute(id),
+    plugins: [ownPlaces],
+    output: { dir },
+  })
+  return import(pathToFileURL(`${dir}/entry.js`).href)
+}
+
+const args = process.argv.slice(2)
+process.exit(
+  args[0] === 'feature'
+    ? await (await load(new URL('feature-runner.ts', import.meta.url))).timeFeatures(args.slice(1), load)
+    : await (await load(new URL('main.ts', import.meta.url))).main(args),
+)

@@ -48,7 +48,7 @@ function required<T>(value: T | null | undefined, name: string): T {
 }
 
 async function getRow(request: Request): Promise<void> {
-  const { reader, table } = sinkOf(request).runner
+  const { reader, table } = sinkOf(request).runner.local
   const { shape } = table.catalog
   for (const key of shape ? keysFromText(table.catalog, shape, request.parts.slice(1), false) : []) {
     const row = await reader.get(key)
@@ -58,7 +58,7 @@ async function getRow(request: Request): Promise<void> {
 }
 
 async function* scanRows(request: Request): AsyncGenerator<Buffer> {
-  const { reader, table } = sinkOf(request).runner
+  const { reader, table } = sinkOf(request).runner.local
   const { shape } = table.catalog
   const limit = wholeNumber(request.query, 'limit')
   if (!shape) return

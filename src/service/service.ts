@@ -2,17 +2,16 @@ import type { Logger } from 'pino'
 import { destinationsOf } from '../../connectors/destinations-settings.ts'
 import type { RowObject } from '../changelog/values.ts'
 import type { ParsedConfig } from '../config/schema.ts'
-import { sinkSettings } from '../config/sink-settings.ts'
 import type { RowSchema } from '../normalize/user-stages.ts'
-import { Table } from '../pipeline/table.ts'
 import { type HttpServer, listen } from '../server/server.ts'
 import { MemoryBudget } from '../state/memory-budget.ts'
 import { StateFolder } from '../state/state-folder.ts'
-import { systemClock } from '../support/clock.ts'
-import { hasCode, UpsinkError } from '../support/errors.ts'
+import { type Clock, systemClock } from '../support/clock.ts'
+import { UpsinkError } from '../support/errors.ts'
 import { createLog } from '../support/log.ts'
+import { openShards } from './open-shards.ts'
 import { Sink, type SinkStatus } from './sink.ts'
-import { SinkRunner } from './sink-runner.ts'
+import type { SinkRunner } from './sink-runner.ts'
 import { connectorsFor } from './wiring.ts'
 
 export interface StartOptions {
@@ -32,6 +31,7 @@ export interface ServiceOptions extends StartOptions {
   /** Opens the state but reads no source. */
   readonly isOffline?: boolean
   readonly connectors?: typeof connectorsFor
+  readonly clock?: Clock
 }
 
 /** The rows of a sink with a schema have that schema's output type. */
@@ -45,7 +45,6 @@ export class Service<Sinks = Record<string, unknown>> {
   readonly #budget: MemoryBudget
   readonly #log: Logger
   readonly #sinks = new Map<string, Sink>()
-  readonly #runners: SinkRunner[] = []
   #server: HttpServer | undefined
   #closing: Promise<void> | undefined
 
@@ -78,22 +77,14 @@ export class Service<Sinks = Record<string, unknown>> {
   }
 
   async #start(): Promise<void> {
-    const { rebuild = [], skip = [], isOffline } = this.#options
+    const { rebuild = [], skip = [], isOffline = false } = this.#options
     // All that can refuse a rebuild comes before any state is dropped.
     for (const name of rebuild) await this.#checkRebuild(name)
     if (this.#config.server) this.#server = await listen(this as Service, this.#config.server, this.#log)
-    for (const name of rebuild) await this.#folder.resetShard(name, 0)
-    const names = Object.keys(this.#config.sinks)
-    const results = await Promise.allSettled(names.map((name) => this.#open(name)))
-    for (const [i, result] of results.entries()) {
-      if (result.status === 'rejected') throw result.reason
-      this.#sinks.set(names[i], new Sink(names[i], result.value))
-    }
-    for (const runner of this.#runners) {
-      for (const position of skip) runner.pipeline.skip(position)
-      if (isOffline) runner.startOffline()
-      else runner.start()
-    }
+    const results = await Promise.allSettled(Object.keys(this.#config.sinks).map((name) => this.#open(name)))
+    for (const result of results) if (result.status === 'fulfilled') this.#sinks.set(result.value.name, result.value)
+    for (const result of results) if (result.status === 'rejected') throw result.reason
+    for (const { shards } of this.sinks) shards.start({ isOffline, skip })
     this.#server?.open()
   }
 
@@ -116,20 +107,20 @@ export class Service<Sinks = Record<string, unknown>> {
     }
   }
 
-  /** A wrong config stops the whole start. State that cannot be used stops only its sink. */
-  async #open(name: string): Promise<SinkRunner | UpsinkError> {
-    const log = this.#log.child({ sink: name })
-    const parts = await this.#connectors(name)
-    const shard = { sink: name, dir: this.#folder.shardDir(name, 0), budget: this.#budget, clock: systemClock }
-    try {
-      const runner = new SinkRunner(await Table.open(shard, sinkSettings(this.#config, name), log), parts)
-      this.#runners.push(runner)
-      return runner
-    } catch (error) {
-      if (!(error instanceof UpsinkError) || hasCode(error, 'CONFIG')) throw error
-      log.error({ code: error.code }, error.message)
-      return error
-    }
+  async #open(name: string): Promise<Sink> {
+    const shards = await openShards({
+      config: this.#config,
+      name,
+      folder: this.#folder,
+      budget: this.#budget,
+      clock: this.#options.clock ?? systemClock,
+      log: this.#log.child({ sink: name }),
+      features: {},
+      url: this.url,
+      isRebuilding: this.#options.rebuild?.includes(name) ?? false,
+      connectors: () => this.#connectors(name),
+    })
+    return new Sink(name, shards)
   }
 
   /** Where the HTTP server listens, if the config has one. */
@@ -141,9 +132,9 @@ export class Service<Sinks = Record<string, unknown>> {
     return [...this.#sinks.values()]
   }
 
-  /** @internal The sinks whose state opened. */
+  /** @internal The shards that run in this process. */
   get runners(): readonly SinkRunner[] {
-    return this.#runners
+    return this.sinks.flatMap(({ shards }) => shards.runners)
   }
 
   sink<Name extends keyof Sinks & string>(name: Name): Sink<RowOf<Sinks[Name]>>
@@ -156,7 +147,7 @@ export class Service<Sinks = Record<string, unknown>> {
 
   /** Whether every sink has caught up once, and none has stopped. */
   get isReady(): boolean {
-    return this.#runners.length === this.#sinks.size && this.#runners.every((runner) => runner.isReady)
+    return this.sinks.every(({ shards }) => shards.isReady)
   }
 
   /** Resolves once every table has all that its topics hold now. */
@@ -175,7 +166,7 @@ export class Service<Sinks = Record<string, unknown>> {
   }
 
   async #close(): Promise<void> {
-    const results = await Promise.allSettled([this.#server?.close(), ...this.#runners.map((runner) => runner.close())])
+    const results = await Promise.allSettled([this.#server?.close(), ...this.sinks.map(({ shards }) => shards.close())])
     await this.#folder.close()
     for (const result of results) if (result.status === 'rejected') throw result.reason
   }

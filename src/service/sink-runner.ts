@@ -6,12 +6,11 @@ import type { DestinationPlan } from '../outbox/plan.ts'
 import { Pipeline } from '../pipeline/pipeline.ts'
 import type { Source } from '../pipeline/source.ts'
 import type { Table } from '../pipeline/table.ts'
-import { TableReader } from '../pipeline/table-reader.ts'
 import type { Document } from '../state/documents.ts'
 import { stateError } from '../state/state-errors.ts'
 import { hasCode, UpsinkError } from '../support/errors.ts'
 import { type LetterBox, LetterSender } from './letter-sender.ts'
-import { outboxHost } from './outbox-host.ts'
+import { LocalShard, type ShardFeatures } from './local-shard.ts'
 
 export interface SinkParts {
   readonly source: Source
@@ -37,10 +36,10 @@ export interface RunningStatus {
 export class SinkRunner {
   readonly table: Table
   readonly pipeline: Pipeline
+  readonly local: LocalShard
   /** What has stopped the sink. It is withdrawn only when a bad message is skipped. */
   readonly error$ = new BehaviorSubject<UpsinkError | undefined>(undefined)
   readonly #parts: SinkParts
-  readonly #reader: TableReader
   readonly #paused: Document<boolean>
   #endPause: (() => void) | undefined
   #running: Promise<void> = Promise.resolve()
@@ -52,14 +51,16 @@ export class SinkRunner {
   #openingOutbox: Promise<Outbox> | undefined
   #outbox: Outbox | undefined
   #letters: LetterSender | undefined
-  /** Set once the table itself cannot be trusted. */
-  #readRefusal: UpsinkError | undefined
 
-  constructor(table: Table, parts: SinkParts) {
+  private constructor(index: number, table: Table, parts: SinkParts) {
     this.table = table
     this.#parts = parts
-    this.#reader = new TableReader(table)
     this.pipeline = new Pipeline(table, parts.source, parts.format)
+    this.local = new LocalShard(index, table, {
+      whileStill: (work) => this.pipeline.whileStill(work),
+      holdIntake: (reason) => this.pipeline.intake.hold(reason),
+      caughtUp: () => firstValueFrom(this.#caughtUp$),
+    })
     this.#paused = table.shard.documents.open('paused', false)
     this.#applyPause()
     if (parts.plans.length > 0) table.recordNetChanges()
@@ -68,6 +69,18 @@ export class SinkRunner {
       if (error) table.log.error({ code: error.code }, error.message)
       this.error$.next(error)
     })
+  }
+
+  /** Takes over the table, and closes it if it fails. */
+  static async open(index: number, table: Table, parts: SinkParts, features: ShardFeatures): Promise<SinkRunner> {
+    const runner = new SinkRunner(index, table, parts)
+    try {
+      await runner.local.open(features)
+      return runner
+    } catch (error) {
+      await runner.close()
+      throw error
+    }
   }
 
   start(): void {
@@ -112,10 +125,7 @@ export class SinkRunner {
   }
 
   outbox(): Promise<Outbox> {
-    this.#openingOutbox ??= Outbox.open(
-      outboxHost(this.table, this.pipeline, () => firstValueFrom(this.#caughtUp$)),
-      this.#parts.plans,
-    ).then((outbox) => {
+    this.#openingOutbox ??= Outbox.open(this.local.host('outbox'), this.#parts.plans).then((outbox) => {
       this.#outbox = outbox
       outbox.stopped$.subscribe((error) => this.#fail(error))
       return outbox
@@ -125,20 +135,15 @@ export class SinkRunner {
 
   #fail(cause: unknown): void {
     const error = stateError(cause, this.table.name, this.table.options.dir)
-    if (this.#readRefusal || error === this.error$.value) return
+    if (this.local.refusal || error === this.error$.value) return
     this.table.log.error({ code: error.code }, error.message)
     this.pipeline.stop(error)
     // Without its source the table is merely stale, and what is committed can still go out.
     if (!hasCode(error, 'SOURCE')) {
-      this.#readRefusal = error
+      this.local.refusal = error
       this.#closeOutbox().catch(() => undefined)
     }
     this.error$.next(error)
-  }
-
-  get reader(): TableReader {
-    if (this.#readRefusal) throw this.#readRefusal
-    return this.#reader
   }
 
   get isReady(): boolean {
@@ -147,11 +152,11 @@ export class SinkRunner {
 
   /** Resolves once every destination, and the dead letters' topic, or else the named destination, has all that is committed now. */
   async delivered(destination?: string): Promise<void> {
-    if (this.#readRefusal) throw this.#readRefusal
+    if (this.local.refusal) throw this.local.refusal
     const { sequence, durable } = this.table.shard.seal()
     await durable
     const outbox = await this.outbox()
-    await outbox.delivered(sequence, destination).catch((error: unknown) => Promise.reject(this.#readRefusal ?? error))
+    await outbox.delivered(sequence, destination).catch((error: unknown) => Promise.reject(this.local.refusal ?? error))
     // Rows that a destination rejects become letters, so these come last.
     if (destination === undefined) await this.#letters?.sentAll()
   }
@@ -232,6 +237,6 @@ export class SinkRunner {
   async close(): Promise<void> {
     this.pipeline.stop()
     await Promise.allSettled([this.#running, this.#closeOutbox(), this.#letters?.close()])
-    await this.table.shard.close()
+    await this.local.close()
   }
 }

@@ -8,6 +8,7 @@ import type { Difference } from '../outbox/outbox.ts'
 import type { DeadLetter } from '../pipeline/dead-letters.ts'
 import { type ErrorCode, hasCode, UpsinkError } from '../support/errors.ts'
 import { encodeKey, type Key } from './key-values.ts'
+import type { Shards } from './shards.ts'
 import type { RunningStatus, SinkRunner } from './sink-runner.ts'
 
 export interface SinkStatus extends Partial<Omit<RunningStatus, 'status'>> {
@@ -37,22 +38,27 @@ export interface TableChange<Row = RowObject> {
 /** One table of a running service. Every read sees only what is durable. */
 export class Sink<Row = RowObject> {
   readonly name: string
-  readonly #opened: SinkRunner | UpsinkError
+  /** @internal */
+  readonly shards: Shards
+  #error: UpsinkError | undefined
 
   /** @internal */
-  constructor(name: string, opened: SinkRunner | UpsinkError) {
+  constructor(name: string, shards: Shards) {
     this.name = name
-    this.#opened = opened
+    this.shards = shards
+    shards.error$.subscribe((error) => {
+      this.#error = error
+    })
   }
 
   /** @internal Throws what kept the sink from opening. */
   get runner(): SinkRunner {
-    if (this.#opened instanceof UpsinkError) throw this.#opened
-    return this.#opened
+    this.shards.readable(0)
+    return this.shards.runners[0]
   }
 
   async get(key: Key): Promise<Row | undefined> {
-    const { reader, table } = this.runner
+    const { reader, table } = this.runner.local
     const { shape } = table.catalog
     return this.#rowOf(shape && (await reader.get(encodeKey(shape, key, false))))
   }
@@ -61,7 +67,7 @@ export class Sink<Row = RowObject> {
   async *scan({ from, to, limit }: ScanOptions = {}): AsyncGenerator<Row> {
     if (limit !== undefined && !(Number.isInteger(limit) && limit >= 0))
       throw new UpsinkError('CONFIG', 'limit must be a whole number.')
-    const { reader, table } = this.runner
+    const { reader, table } = this.runner.local
     const { shape } = table.catalog
     if (!shape) return
     const bound = (key: Key | undefined): Buffer | undefined =>
@@ -112,7 +118,7 @@ export class Sink<Row = RowObject> {
 
   /** Resolves once the table has all that its topics hold now. Rejects if the sink stops first. */
   async caughtUp(): Promise<void> {
-    await this.runner.pipeline.caughtUp()
+    await this.shards.caughtUp()
   }
 
   /** Resolves once every destination, or the named one, has all that the table has now. */
@@ -121,9 +127,7 @@ export class Sink<Row = RowObject> {
   }
 
   status(): SinkStatus {
-    const opened = this.#opened
-    const [running, error] =
-      opened instanceof UpsinkError ? [undefined, opened] : [opened.status(), opened.error$.value]
+    const [running, error] = [this.shards.status(), this.#error]
     if (!error) return { name: this.name, ...(running as RunningStatus) }
     const { code, message, position } = error as UpsinkError & { position?: string }
     return { name: this.name, ...running, status: 'stopped', error: { code, message, position } }

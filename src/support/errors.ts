@@ -18,6 +18,10 @@ export type ErrorCode =
   | 'DESTINATION'
   /** A destination refuses a row for good. */
   | 'REJECTED'
+  /** It cannot be served just now: a shard is moving, or too few members are up. Try again. */
+  | 'UNAVAILABLE'
+  /** The history that was asked for is no longer kept. */
+  | 'EXPIRED'
   /** The sink or the service no longer runs. */
   | 'STOPPED'
 
