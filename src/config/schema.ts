@@ -2,26 +2,11 @@ import { z } from 'zod'
 import { checkForwarding } from '../../connectors/destinations-check.ts'
 import { forwardingSchema } from '../../connectors/destinations-config.ts'
 import { kafkaConnectionSchema } from '../../connectors/kafka/config.ts'
-import { isLoopback } from '../server/access.ts'
+import { serverSchema } from '../server/config.ts'
 import { DEFAULT_BUDGET_BYTES, MOST_BUDGET_BYTES } from '../state/memory-budget.ts'
 import { LOG_LEVELS } from '../support/log.ts'
 import { sinkSchema } from './sink-schema.ts'
 import { plainName, size } from './units.ts'
-
-export const serverSchema = z
-  .strictObject({
-    host: z.string().min(1).default('127.0.0.1').describe('The address to listen on'),
-    port: z.int().min(0).max(65_535).default(7878).describe('0 takes any free port'),
-    token: z
-      .string()
-      .regex(/^[!-~]{16,}$/, 'expected at least 16 printable ASCII characters, with no spaces')
-      .optional()
-      .describe('The bearer token that all routes but /health and /ready then ask for'),
-  })
-  .refine(({ host, token }) => token !== undefined || isLoopback(host), {
-    path: ['host'],
-    message: 'an address that other machines can reach needs server.token',
-  })
 
 const configShape = z.strictObject({
   state: z
@@ -49,7 +34,6 @@ const configShape = z.strictObject({
 /** A config as users write it. */
 export type Config = z.input<typeof configShape>
 export type ParsedConfig = z.output<typeof configShape>
-export type ServerSettings = z.output<typeof serverSchema>
 
 export interface Problem {
   readonly path: readonly PropertyKey[]

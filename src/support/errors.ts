@@ -18,8 +18,10 @@ export type ErrorCode =
   | 'DESTINATION'
   /** A destination refuses a row for good. */
   | 'REJECTED'
-  /** It cannot be served just now: a shard is moving, or too few members are up. Try again. */
+  /** It cannot be served just now: a shard is moving, too few members are up, or a server is away. Try again. */
   | 'UNAVAILABLE'
+  /** A lock or a permit went with its session. */
+  | 'LOCK_LOST'
   /** The history that was asked for is no longer kept. */
   | 'EXPIRED'
   /** The sink or the service no longer runs. */
