@@ -18,12 +18,22 @@ export class CommitLog {
     this.durable$ = new BehaviorSubject(journal.lastSequence)
   }
 
+  /** The first commit that has not been trimmed. */
+  get firstSequence(): number {
+    return this.#journal.firstSequence
+  }
+
   append(parts: readonly Commit[]): Promise<void> {
     return this.#write(async () => {
       await this.#journal.append(...parts.map(commitParts))
       for (const part of parts) this.commits$.next(part)
       this.durable$.next(this.#journal.lastSequence)
     })
+  }
+
+  /** Lets the commits that have been appended outlast a power cut, where appends are not synced. */
+  sync(): Promise<void> {
+    return this.#write(() => this.#journal.sync())
   }
 
   async trim(sequence: number): Promise<void> {

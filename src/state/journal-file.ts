@@ -58,10 +58,13 @@ export function damagedJournal(path: string, cause: string): UpsinkError {
 type ReadRange = (start: number, end: number) => Buffer
 
 /**
- * Where each frame of the file's whole writes starts, and last where they end. Each write is synced before the next is
- * begun, so a crash can tear only the last write of the `isLast` file: a bad one with a later one after it is damage.
+ * What a crash may have torn: nothing in a finished file and, where each write is synced before the next is begun, only
+ * the last write of the last file, so that a bad one with a later one after it is damage.
  */
-export function frameOffsets(path: string, firstSequence: number, isLast: boolean): number[] {
+export type Tearing = 'none' | 'last-write' | 'any-write'
+
+/** Where each frame of the file's whole writes starts, and last where they end. */
+export function frameOffsets(path: string, firstSequence: number, tearing: Tearing): number[] {
   const file = openSync(path, 'r')
   try {
     const sizeBytes = fstatSync(file).size
@@ -70,15 +73,15 @@ export function frameOffsets(path: string, firstSequence: number, isLast: boolea
       return bytes.subarray(0, readSync(file, bytes, 0, bytes.length, start))
     }
     checkFileHeader(path, read(0, FILE_HEADER.length))
-    const { offsets, lastWriteFrames } = walkHeaders(read, sizeBytes, firstSequence)
-    if (!isLast) return offsets
-    const lastWrite = offsets.length - 1 - lastWriteFrames
-    const isTorn = offsets.slice(lastWrite, -1).some((start, i) => {
-      return !payloadAt(read(start, offsets[lastWrite + i + 1]), 0, firstSequence + lastWrite + i)
+    const { offsets, writeStarts } = walkHeaders(read, sizeBytes, firstSequence)
+    if (tearing === 'none') return offsets
+    const suspect = tearing === 'any-write' ? 0 : (writeStarts.at(-1) ?? 0)
+    const torn = offsets.slice(0, -1).findIndex((start, frame) => {
+      return frame >= suspect && !payloadAt(read(start, offsets[frame + 1]), 0, firstSequence + frame)
     })
-    if (isTorn) offsets.length = lastWrite + 1
+    if (torn >= 0) offsets.length = (writeStarts.findLast((frame) => frame <= torn) as number) + 1
     const nextSequence = firstSequence + offsets.length - 1
-    if (hasWriteAfter(read(offsets[offsets.length - 1], sizeBytes), nextSequence)) {
+    if (tearing === 'last-write' && hasWriteAfter(read(offsets[offsets.length - 1], sizeBytes), nextSequence)) {
       throw damagedJournal(path, `commit ${nextSequence} fails its checksum`)
     }
     return offsets
@@ -98,10 +101,10 @@ function walkHeaders(
   read: ReadRange,
   sizeBytes: number,
   firstSequence: number,
-): { offsets: number[]; lastWriteFrames: number } {
+): { offsets: number[]; writeStarts: number[] } {
   const offsets = [FILE_HEADER.length]
+  const writeStarts: number[] = []
   let wholeFrames = 0
-  let lastWriteFrames = 0
   for (let at = FILE_HEADER.length; ; ) {
     const header = read(at, at + HEADER_BYTES)
     if (!isHeaderAt(header, 0) || header.readDoubleLE(SEQUENCE) !== firstSequence + offsets.length - 1) break
@@ -109,11 +112,11 @@ function walkHeaders(
     if (at > sizeBytes) break
     offsets.push(at)
     if (header.readUInt16LE(AFTER) > 0) continue
-    lastWriteFrames = offsets.length - 1 - wholeFrames
-    wholeFrames += lastWriteFrames
+    writeStarts.push(wholeFrames)
+    wholeFrames = offsets.length - 1
   }
   offsets.length = wholeFrames + 1
-  return { offsets, lastWriteFrames }
+  return { offsets, writeStarts }
 }
 
 /** Whether these bytes hold a frame of a write that began after the sequence. */

@@ -18,6 +18,12 @@ interface JournalFile {
   offsets: number[] | undefined
 }
 
+export interface JournalOptions {
+  readonly fileBytes?: number
+  /** If false, an append outlasts the process at once, and a power cut only after `sync`. */
+  readonly syncsAppends?: boolean
+}
+
 const FILE_NAME = /^(\d{16})\.journal$/
 const INDEXED_FILES = 16
 
@@ -28,20 +34,23 @@ const INDEXED_FILES = 16
 export class Journal {
   readonly #dir: string
   readonly #fileBytes: number
+  readonly #syncsAppends: boolean
   readonly #files: JournalFile[]
   readonly #indexed = new Set<JournalFile>()
   #writer: FileHandle | undefined
   #lastSequence: number
 
-  private constructor(dir: string, fileBytes: number, files: JournalFile[], lastSequence: number) {
+  private constructor(dir: string, options: Required<JournalOptions>, files: JournalFile[], lastSequence: number) {
     this.#dir = dir
-    this.#fileBytes = fileBytes
+    this.#fileBytes = options.fileBytes
+    this.#syncsAppends = options.syncsAppends
     this.#files = files
     this.#lastSequence = lastSequence
   }
 
   /** Cuts off a write that a crash tore. Other frames are checked as they are read. */
-  static async open(dir: string, { fileBytes = 8 * 2 ** 20 } = {}): Promise<Journal> {
+  static async open(dir: string, given: JournalOptions = {}): Promise<Journal> {
+    const options = { fileBytes: given.fileBytes ?? 8 * 2 ** 20, syncsAppends: given.syncsAppends ?? true }
     await makeFolder(dir)
     const files: JournalFile[] = []
     for (const name of (await readdir(dir)).filter((name) => FILE_NAME.test(name)).sort()) {
@@ -54,12 +63,12 @@ export class Journal {
       })
     }
     const last = files.at(-1)
-    if (!last) return new Journal(dir, fileBytes, files, 0)
-    last.offsets = frameOffsets(last.path, last.firstSequence, true)
+    if (!last) return new Journal(dir, options, files, 0)
+    last.offsets = frameOffsets(last.path, last.firstSequence, options.syncsAppends ? 'last-write' : 'any-write')
     const soundBytes = last.offsets[last.offsets.length - 1]
     if (soundBytes < last.sizeBytes) await truncate(last.path, soundBytes)
     last.sizeBytes = soundBytes
-    const journal = new Journal(dir, fileBytes, files, last.firstSequence + last.offsets.length - 2)
+    const journal = new Journal(dir, options, files, last.firstSequence + last.offsets.length - 2)
     // A killed process may have written its last frame and never synced it.
     journal.#writer = await open(last.path, 'a')
     await journal.#writer.datasync()
@@ -91,7 +100,7 @@ export class Journal {
     const { bytesWritten } = await writer.writev(buffers)
     // A short write hides its cause, such as a full disk, which writing the rest brings out.
     if (bytesWritten < totalLength(buffers)) await writer.appendFile(Buffer.concat(buffers).subarray(bytesWritten))
-    await writer.datasync()
+    if (this.#syncsAppends) await writer.datasync()
     const file = this.#files[this.#files.length - 1]
     for (const frame of frames) {
       file.sizeBytes += totalLength(frame)
@@ -100,10 +109,15 @@ export class Journal {
     this.#lastSequence += frames.length
   }
 
+  async sync(): Promise<void> {
+    if (!this.#syncsAppends) await this.#writer?.datasync()
+  }
+
   async #startFile(): Promise<void> {
     const firstSequence = this.#lastSequence + 1
     if (this.#files.at(-1)?.firstSequence === firstSequence) return
     const path = join(this.#dir, `${String(firstSequence).padStart(16, '0')}.journal`)
+    await this.sync()
     await replaceFile(path, FILE_HEADER)
     await this.close()
     this.#writer = await open(path, 'a')
@@ -132,7 +146,7 @@ export class Journal {
   }
 
   #index(file: JournalFile): number[] {
-    const offsets = frameOffsets(file.path, file.firstSequence, false)
+    const offsets = frameOffsets(file.path, file.firstSequence, 'none')
     file.offsets = offsets
     this.#keepIndexOf(file)
     return offsets

@@ -46,6 +46,8 @@ export interface ShardOptions {
   readonly dir: string
   readonly budget: MemoryBudget
   readonly clock: Clock
+  /** If false, a commit outlasts the process but may not outlast a power cut. By default it is true. */
+  readonly syncsCommits?: boolean
 }
 
 /** Net changes are only read and checked. */
@@ -88,7 +90,7 @@ export class Shard implements MemoryUser, Sealer {
     try {
       const identity = await beginEpoch(dir)
       level = await Level.open(join(dir, 'level'), budget.level)
-      journal = await Journal.open(join(dir, 'journal'))
+      journal = await Journal.open(join(dir, 'journal'), { syncsAppends: options.syncsCommits })
       shard = new Shard(options, identity, level, journal)
       budget.join(shard)
       await shard.#recover(journal.lastSequence)
@@ -126,6 +128,11 @@ export class Shard implements MemoryUser, Sealer {
   /** About what the records of the open commit will take. */
   get unsealedBytes(): number {
     return this.#store.cache.unsealedBytes
+  }
+
+  /** The last commit that has been sealed, durable or not. */
+  get sealedSequence(): number {
+    return this.#sealed.sequence
   }
 
   /** Never earlier than the last commit, whatever the clock does. */
@@ -197,6 +204,10 @@ export class Shard implements MemoryUser, Sealer {
       this.#sealed = { sequence: this.#sealed.sequence + parts.length, timeMs, redoBytes, durable }
       return this.#sealed
     })
+  }
+
+  async sync(): Promise<void> {
+    if (this.#options.syncsCommits === false) await this.log.sync()
   }
 
   #afterCommit(out: Pieces): void {

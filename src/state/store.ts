@@ -29,6 +29,8 @@ export interface Sealed {
 export interface Sealer {
   /** Seals the open commit at once, and gives the last sealed one. */
   seal(): Sealed
+  /** LevelDB must never be ahead of what a power cut leaves of the journal. */
+  sync(): Promise<void>
 }
 
 /** Byte records: a cache with LevelDB behind it. Reads and edits are synchronous, through slots. */
@@ -101,6 +103,7 @@ export class Store {
   async #write(next: Checkpoint): Promise<void> {
     // During recovery the journal is being redone, and LevelDB may already hold parts of later commits.
     const checkpoint = { ...next, touchedSequence: Math.max(next.touchedSequence, this.#checkpoint.touchedSequence) }
+    await this.#sealer.sync()
     this.#level.put(CHECKPOINT_KEY, Buffer.from(JSON.stringify(checkpoint)))
     await this.#level.write()
     this.#checkpoint = checkpoint

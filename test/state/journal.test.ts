@@ -91,3 +91,16 @@ test.each(['missing', 'cut short'])('refuses a file in the middle that is %s', a
   else truncateSync(files[2], 50)
   await expect(readAll(dir)).rejects.toMatchObject({ code: 'STATE_DAMAGED' })
 })
+
+test('without syncs, goes on from before the first frame that a power cut tore', async () => {
+  const { dir, files } = await written(3)
+  const sound = readFileSync(files[0])
+  for (let at = 8; at < sound.length; at += 5) {
+    writeFileSync(
+      files[0],
+      sound.map((byte, i) => (i === at ? byte ^ 4 : byte)),
+    )
+    await (await Journal.open(dir, { syncsAppends: false })).close()
+    expect(await readAll(dir)).toEqual(frames(Math.floor((at - 8) / 35)))
+  }
+})
