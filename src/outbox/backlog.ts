@@ -2,7 +2,8 @@ import { UpsinkError } from '../support/errors.ts'
 import { Mutex } from '../support/mutex.ts'
 import { ChangeMerger, type ChangePage } from './change-merger.ts'
 import type { ForwardingContext } from './context.ts'
-import type { CommitStamp, WindowRecord } from './ledger.ts'
+import type { CommitStamp } from './destination.ts'
+import type { WindowRecord } from './ledger.ts'
 import type { Terms } from './plan.ts'
 import { expiryRule, needsNoBacklog, periodAfter } from './progress.ts'
 import { type Scratch, SpoolReader } from './spool.ts'
@@ -98,7 +99,8 @@ export class Backlog {
   }
 
   /** Merges the open window's changes, in the order they had before. */
-  async load({ after, sequence, terms }: WindowRecord, merger: ChangeMerger): Promise<void> {
+  async load({ after, sequence, terms, limits }: WindowRecord, merger: ChangeMerger): Promise<void> {
+    merger.keepsRepeats = limits.keepsRepeats ?? false
     const { ledger } = this.#context
     const { spools } = ledger.progress
     if (after !== undefined) {
@@ -113,6 +115,7 @@ export class Backlog {
   async #gather(signal: AbortSignal): Promise<void> {
     const { ledger, plan, host, durable, changed$ } = this.#context
     const merger = this.#merger
+    merger.keepsRepeats = plan.batch.keepsRepeats ?? false
     const after = ledger.progress.cursor
     const { terms, last } = periodAfter(ledger.progress, after)
     let stamp: CommitStamp = { sequence: after, timeMs: 0 }
@@ -146,7 +149,11 @@ export class Backlog {
     if (size === 0 || bytes >= plan.memoryBytes || this.#hurries > 0) return 0
     const hasRoom = size < plan.batch.count && bytes < plan.batch.bytes
     const isFutile = size > FAIR_TRIAL_KEYS && mergedCount < size / 20
-    return Math.max(hasRoom ? plan.lingerMs : 0, isCatchingUp() && !isFutile ? CATCH_UP_LINGER_MS : 0)
+    return Math.max(
+      plan.delayMs ?? 0,
+      hasRoom ? plan.lingerMs : 0,
+      isCatchingUp() && !isFutile ? CATCH_UP_LINGER_MS : 0,
+    )
   }
 
   #begin({ sequence, timeMs }: CommitStamp, terms: Terms, after: number | undefined): void {

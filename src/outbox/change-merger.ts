@@ -45,6 +45,8 @@ export class ChangeMerger {
   mergedCount = 0
   /** False if no change can expire. */
   mayExpire = false
+  /** If true, a key that comes again takes a place of its own. Set it while the merger is empty. */
+  keepsRepeats = false
   readonly #ignoresPreviousRows: boolean
   readonly #blocks: Buffer[] = []
   readonly #views: DataView[] = []
@@ -90,7 +92,7 @@ export class ChangeMerger {
         const slot = this.#slotOf(change, hashes[i])
         const expiry = expiryOf(change.ttlMs)
         if (expiry !== NO_TTL) this.mayExpire = true
-        if (this.#slots[slot + 1] === 0) this.#store(slot, this.size++, change, change, expiry)
+        if (this.#slots[slot + 1] === 0 || this.keepsRepeats) this.#store(slot, this.size++, change, change, expiry)
         else this.#update(slot, change, expiry)
         start = change.end
       }

@@ -21,11 +21,24 @@ export interface Writer {
   readonly log: Logger
 }
 
+/** The last commit that some changes cover. The time tells it from a commit that took its sequence later. */
+export interface CommitStamp {
+  readonly sequence: number
+  readonly timeMs: number
+}
+
+export interface StateCommit extends CommitStamp {
+  /** Sequences start again in each state. */
+  readonly stateId: string
+}
+
 /** Net changes to apply, at most one a key. There may be none, to move the mark alone. */
 export interface Batch {
   /** Their bytes are used again once the write has ended, so copy what must last. */
   readonly changes: readonly NetChange[]
   readonly table: TableShape
+  /** The last commit that the changes may come from. */
+  readonly commit: StateCommit
   /** JSON text that says how far this batch brings the lane. The connector stores it unread. */
   readonly mark: string
   /** With `sequence`, lets a receiver drop repeats: a batch sent again has the same pair, and the same changes. */

@@ -36,7 +36,7 @@ export async function sweepExpired(context: ForwardingContext, window: OpenWindo
     } else if (onExpiry === 'redirect') {
       await ledger.save()
       const target = plan.redirects.get(errorHandling)
-      const isTaken = target && (await redirect(context, target, changes, table, lane, halt))
+      const isTaken = target && (await redirect(context, target, changes, window, lane, halt))
       if (!isTaken) for (const change of changes) await deadLetter(context, table, change, 'its time-to-live ran out')
       progress.batch++
     }
@@ -53,7 +53,7 @@ async function redirect(
   context: ForwardingContext,
   target: Destination,
   changes: NetChange[],
-  table: TableShape,
+  window: OpenWindow,
   lane: number,
   halt: Halt,
 ): Promise<boolean> {
@@ -62,8 +62,16 @@ async function redirect(
   const connection = await connect(context, target, role, halt.soon)
   const conversation = `${conversationOf(context, lane)}.expired`
   const sequence = context.ledger.progress.lanes[lane].batch
+  const batch = {
+    changes,
+    table: window.table,
+    commit: window.commitOf(context.host),
+    mark: '',
+    conversation,
+    sequence,
+  }
   try {
-    await remotely(() => connection.write({ changes, table, mark: '', conversation, sequence }), halt.now)
+    await remotely(() => connection.write(batch), halt.now)
     return true
   } catch (error) {
     if (hasCode(error, 'REJECTED')) return false

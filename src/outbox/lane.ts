@@ -95,7 +95,7 @@ export class Lane {
   }
 
   async #send(window: OpenWindow, { changes, done }: Cut, halt: Halt): Promise<void> {
-    const { plan, ledger, counters } = this.#context
+    const { host, plan, ledger, counters } = this.#context
     const progress = this.#progress
     const before = progress.done
     const sequence = progress.batch
@@ -103,6 +103,7 @@ export class Lane {
     const batch = {
       changes,
       table: window.table,
+      commit: window.commitOf(host),
       mark,
       conversation: conversationOf(this.#context, this.#number),
       sequence,

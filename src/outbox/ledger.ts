@@ -8,18 +8,13 @@ import { join } from 'node:path'
 import { readJsonFile, writeJsonFile } from '../state/json-file.ts'
 import { makeFolder, syncFolder } from '../support/files.ts'
 import { Mutex } from '../support/mutex.ts'
+import type { CommitStamp } from './destination.ts'
 import type { BatchLimits, Terms } from './plan.ts'
 import type { Routes } from './routing.ts'
 import { removeSpool, type SpoolFile } from './spool.ts'
 
 const VERSION = 1
 const FILE = 'ledger.json'
-
-/** The last commit that some changes cover. The time tells it from a commit that took its sequence later. */
-export interface CommitStamp {
-  readonly sequence: number
-  readonly timeMs: number
-}
 
 /** All that it takes to make the same batches again. */
 export interface WindowRecord extends CommitStamp {

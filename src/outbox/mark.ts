@@ -11,7 +11,8 @@
 
 import { rebuildAdvice, UpsinkError } from '../support/errors.ts'
 import type { ForwardingContext } from './context.ts'
-import type { CommitStamp, LaneProgress, WindowRecord } from './ledger.ts'
+import type { CommitStamp } from './destination.ts'
+import type { LaneProgress, WindowRecord } from './ledger.ts'
 import { needsNoBacklog } from './progress.ts'
 
 const VERSION = 1
@@ -70,7 +71,7 @@ export async function followMark(context: ForwardingContext, lane: LaneProgress,
     progress.fill ??= 'add'
     log.warn('The destination has no mark of what was written, so it will be filled again')
   } else if (!isLeftOver(mark, lane, context)) {
-    await requireOwn(mark, context)
+    if (!plan.acceptsAnyMark) await requireOwn(mark, context)
     progress.fill = 'level'
     log.warn(
       { sequence: mark.sequence },

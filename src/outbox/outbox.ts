@@ -9,6 +9,7 @@ import { Ledger } from './ledger.ts'
 import type { DestinationPlan } from './plan.ts'
 import { openLedger } from './progress.ts'
 import type { Difference } from './verify.ts'
+import { viewedHost } from './view.ts'
 
 export type { DestinationStatus, Difference }
 
@@ -60,7 +61,10 @@ export class Outbox {
     }
     for (const plan of plans) {
       const ledger = await openLedger(join(host.dir, plan.name), host, plan, this.#durable)
-      this.#forwarders.set(plan.name, new Forwarder(host, plan, ledger, owner))
+      this.#forwarders.set(
+        plan.name,
+        new Forwarder(plan.view ? viewedHost(host, plan.view) : host, plan, ledger, owner),
+      )
     }
     for (const forwarder of this.#forwarders.values()) forwarder.start()
     this.#subscription = host.durable$.subscribe((sequence) => {

@@ -1,5 +1,6 @@
 import type { RetryPolicy } from '../support/backoff.ts'
 import type { Destination } from './destination.ts'
+import type { ChangeView } from './view.ts'
 
 export const MOST_LANES = 64
 
@@ -21,12 +22,19 @@ export interface Terms {
 export interface BatchLimits {
   readonly count: number
   readonly bytes: number
+  /** If true nothing is merged: each change goes out, in order, and a batch ends before a key comes again. */
+  readonly keepsRepeats?: boolean | undefined
 }
 
 /** One destination of one sink, with every option settled. */
 export interface DestinationPlan {
   readonly name: string
   readonly destination: Destination
+  readonly view?: ChangeView | undefined
+  /** For one that holds more than the table does, and so is given only the changes from its first start on. */
+  readonly isNeverFilled?: boolean | undefined
+  /** For one that no write can harm: a mark that the state cannot account for calls for a fill, and stops nothing. */
+  readonly acceptsAnyMark?: boolean | undefined
   /** What is written to, without the prefix. With another target it is a new destination. */
   readonly target: string
   /** Where the target is, without credentials. Stored changes follow it when it changes. */
@@ -40,6 +48,8 @@ export interface DestinationPlan {
   readonly retry: RetryPolicy
   readonly batch: BatchLimits
   readonly lingerMs: number
+  /** How long a change waits even if its batch is full. */
+  readonly delayMs?: number | undefined
   readonly unitOfOrder?: readonly string[] | undefined
   readonly lanes?: number | undefined
   readonly routing: 'hash' | 'path-service'

@@ -32,6 +32,7 @@ export async function openLedger(
 function freshProgress(host: OutboxHost, plan: DestinationPlan, durable: number): Progress {
   // Without marks, nothing else tells whether the state that was replaced wrote here.
   const mayHoldStaleRows = host.isRebuilt && durable === 0 && plan.qos !== 'exactly-once'
+  const fill = mayHoldStaleRows ? 'level' : host.isRebuilt || durable > 0 ? 'add' : undefined
   return {
     target: plan.target,
     address: plan.address,
@@ -39,7 +40,7 @@ function freshProgress(host: OutboxHost, plan: DestinationPlan, durable: number)
     conversation: newConversation(),
     hasSent: false,
     isPaused: false,
-    fill: mayHoldStaleRows ? 'level' : host.isRebuilt || durable > 0 ? 'add' : undefined,
+    fill: plan.isNeverFilled ? undefined : fill,
     isRebuild: host.isRebuilt,
     delivered: 0,
     reached: durable,

@@ -1,7 +1,8 @@
 import type { Backlog } from './backlog.ts'
 import type { ChangePage } from './change-merger.ts'
 import type { ForwardingContext } from './context.ts'
-import type { CommitStamp, SpoolRecord, WindowRecord } from './ledger.ts'
+import type { CommitStamp } from './destination.ts'
+import type { SpoolRecord, WindowRecord } from './ledger.ts'
 import { mergeByKey } from './merge-by-key.ts'
 import type { Terms } from './plan.ts'
 import { isSameTerms, needsNoBacklog, periodAfter } from './progress.ts'
@@ -42,7 +43,7 @@ export class Quota {
     const bytes = journalBytes + this.#backlog.spooledBytes(['merged', 'window'])
     const isOver = bytes > plan.quotaBytes
     const hasNew = journalBytes >= WORTH_MERGING * plan.quotaBytes && durable() > ledger.progress.cursor
-    if (isOver && hasNew) this.#merging ??= this.#startMerge()
+    if (isOver && hasNew && !plan.batch.keepsRepeats) this.#merging ??= this.#startMerge()
     const mustHold = isOver && (!this.#merging || this.isHoldingSource || bytes > 2 * plan.quotaBytes)
     if (mustHold && !this.isHoldingSource) {
       log.warn({ bytes, quotaBytes: plan.quotaBytes }, 'The backlog is past its quota, so the source is paused')

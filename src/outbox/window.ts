@@ -1,6 +1,7 @@
 import type { TableShape } from '../changelog/columns.ts'
 import type { NetChange } from '../changelog/net-changes.ts'
 import { type ChangeMerger, expiresAtMs, isVoid } from './change-merger.ts'
+import type { StateCommit } from './destination.ts'
 import type { WindowRecord } from './ledger.ts'
 import type { BatchLimits } from './plan.ts'
 import { laneFinder } from './routing.ts'
@@ -27,9 +28,14 @@ export class OpenWindow {
     if (record.routes.lanes > 1) for (let i = 0; i < merger.size; i++) this.#lanes[i] = laneOf(merger.at(i))
   }
 
+  commitOf({ stateId }: { readonly stateId: string }): StateCommit {
+    return { stateId, sequence: this.record.sequence, timeMs: this.record.timeMs }
+  }
+
   /** The lane's next changes that pass the test, up to the limits. There are none only if none is left. */
   cut(lane: number, done: number, limits: BatchLimits, isWanted: (change: NetChange) => boolean): Cut {
     const changes: NetChange[] = []
+    const keys = this.record.limits.keepsRepeats ? new Set<string>() : undefined
     let bytes = 0
     let next = done
     for (; next < this.#lanes.length && changes.length < limits.count; next++) {
@@ -38,6 +44,7 @@ export class OpenWindow {
       if (isVoid(change) || !isWanted(change)) continue
       bytes += change.end - change.keyStart
       if (bytes > limits.bytes && changes.length > 0) break
+      if (keys && keys.add(change.key.toString('latin1')).size === changes.length) break
       changes.push(change)
     }
     return { changes, done: next }

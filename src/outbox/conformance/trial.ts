@@ -68,7 +68,8 @@ export class Trial {
       writeNetChange(out, this.#keyOf((after ?? before) as Buffer), before, after)
     }
     const changes = readNetChanges(out.written())
-    await connection.write({ changes, table: this.table, mark, conversation: 'conformance', sequence })
+    const commit = { stateId: 'conformance', sequence, timeMs: Date.now() }
+    await connection.write({ changes, table: this.table, commit, mark, conversation: 'conformance', sequence })
     out.bytes.fill(0)
   }
 
