@@ -1,0 +1,37 @@
+import { NO_TYPES, type TableShape } from '../changelog/columns.ts'
+import { encodeKeyPart, keyJson, keyValuesJson } from '../changelog/key.ts'
+import { parseValue, stringifyValue, type Value } from '../changelog/values.ts'
+import { UpsinkError } from '../support/errors.ts'
+import { LIMITS } from '../support/limits.ts'
+
+/** A standalone map seen as a table: its key is one column, which holds any JSON value. */
+export const ANY_KEY: TableShape = { key: ['key'], types: NO_TYPES }
+
+export function encodeAnyKey(key: unknown): Buffer {
+  const json = stringifyValue(key)
+  if (json === 'null') throw new UpsinkError('CONFIG', 'A key must be a JSON value other than null.')
+  const encoded = encodeKeyPart(json, false)
+  if (encoded.length > LIMITS.keyBytes) {
+    throw new UpsinkError('CONFIG', `The key is longer than the limit of ${LIMITS.keyBytes} bytes.`)
+  }
+  return encoded
+}
+
+/** The bare value of a key of one column, or else an object. */
+export function bareKeyJson(shape: TableShape, key: Buffer): string {
+  return shape.key.length === 1 ? keyValuesJson(shape, key)[0] : keyJson(shape, key)
+}
+
+/** A key as maps give it to their users. */
+export function decodeKey(shape: TableShape, key: Buffer): Value {
+  return parseValue(Buffer.from(bareKeyJson(shape, key)))
+}
+
+/** An encoded key as a string with a character for each byte, which a `Map` can hold and `<` puts in key order. */
+export function idOf(key: Buffer, start = 0, end = key.length): string {
+  return key.toString('latin1', start, end)
+}
+
+export function keyOfId(id: string): Buffer {
+  return Buffer.from(id, 'latin1')
+}
