@@ -23,8 +23,10 @@ export class CommitLog {
     return this.#journal.firstSequence
   }
 
-  append(parts: readonly Commit[]): Promise<void> {
+  /** Parts that are only promised keep their place in the order. */
+  append(promised: readonly Commit[] | Promise<readonly Commit[]>): Promise<void> {
     return this.#write(async () => {
+      const parts = await promised
       await this.#journal.append(...parts.map(commitParts))
       for (const part of parts) this.commits$.next(part)
       this.durable$.next(this.#journal.lastSequence)

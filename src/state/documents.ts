@@ -25,6 +25,15 @@ export class Documents {
     return document
   }
 
+  /** The text of a document as the records have it, which in a follower may be newer than any open one's value. */
+  stored(name: string): string | undefined {
+    return this.#slot.get(keyIn(Space.document, Buffer.from(name)))?.toString()
+  }
+
+  forgetChanges(): void {
+    this.#changed.clear()
+  }
+
   /** Puts the changed documents into the commit that is being sealed. */
   save(): void {
     for (const [document, key] of this.#changed) this.#slot.set(key, Buffer.from(JSON.stringify(document.value)))

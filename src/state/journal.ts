@@ -75,6 +75,14 @@ export class Journal {
     return journal
   }
 
+  /** Opens an empty folder as a journal whose first frame will be the one after `sequence`. */
+  static async startAfter(dir: string, sequence: number): Promise<Journal> {
+    const journal = await Journal.open(dir)
+    journal.#lastSequence = sequence
+    await journal.#startFile()
+    return journal
+  }
+
   /** The last durable frame's; 0 before the first. */
   get lastSequence(): number {
     return this.#lastSequence

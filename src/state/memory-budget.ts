@@ -25,27 +25,43 @@ function clamp(value: number, least: number, most: number): number {
 
 /** The process's one budget. LevelDB, filters, messages in flight and the outbox get fixed shares; the caches compete for the rest. */
 export class MemoryBudget {
-  readonly level: LevelMemory
-  /** How much of its source one sink may have read and not yet committed. */
-  readonly inFlightBytes: number
-  readonly filterBytes: number
   readonly cacheBytes: number
   /** Buffers that commits have finished with. They take room that the caches leave, and go as that does. */
   readonly sparePieces: ByteWriter[] = []
-  readonly #shardCount: number
+  readonly #totalBytes: number
+  #shardCount: number
   readonly #users = new Set<MemoryUser>()
   readonly #shrinking = new Mutex()
 
   constructor(totalBytes: number, shardCount: number, { hasDestinations = false } = {}) {
     this.#shardCount = shardCount
-    const shareBytes = totalBytes / shardCount
-    this.level = {
-      writeBufferBytes: clamp(shareBytes / 16, MIB / 16, 8 * MIB),
-      blockCacheBytes: clamp(shareBytes / 64, MIB / 16, 4 * MIB),
-    }
-    this.inFlightBytes = clamp(shareBytes / 32, 1, 8 * MIB)
-    this.filterBytes = clamp(shareBytes / 16, 4, Math.max(4 * MIB, shareBytes / 64))
+    this.#totalBytes = totalBytes
     this.cacheBytes = clamp(totalBytes - (hasDestinations ? FORWARDING_BYTES : 0), 0.3 * totalBytes, 0.7 * totalBytes)
+  }
+
+  /** For a sink that turns out to have more shards than one. Those that are open keep the shares that they took. */
+  addShards(count: number): void {
+    this.#shardCount += count
+  }
+
+  get #shareBytes(): number {
+    return this.#totalBytes / this.#shardCount
+  }
+
+  get level(): LevelMemory {
+    return {
+      writeBufferBytes: clamp(this.#shareBytes / 16, MIB / 16, 8 * MIB),
+      blockCacheBytes: clamp(this.#shareBytes / 64, MIB / 16, 4 * MIB),
+    }
+  }
+
+  /** How much of its source one shard may have read and not yet committed. */
+  get inFlightBytes(): number {
+    return clamp(this.#shareBytes / 32, 1, 8 * MIB)
+  }
+
+  get filterBytes(): number {
+    return clamp(this.#shareBytes / 16, 4, Math.max(4 * MIB, this.#shareBytes / 64))
   }
 
   join(user: MemoryUser): void {

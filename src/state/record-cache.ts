@@ -8,6 +8,7 @@ import { copyBytes, equalBytes, hashBytes, viewOf } from '../support/bytes.ts'
 import { Arena, addressOf, aligned, type Chunk, offsetOf } from './arena.ts'
 import { HashIndex } from './hash-index.ts'
 import { KeyFilter } from './key-filter.ts'
+import type { LargeEdits } from './large-edits.ts'
 import type { Pieces } from './pieces.ts'
 
 const SIZE = 0
@@ -16,7 +17,7 @@ const FLAGS = 8
 export const KEY_LENGTH = 10
 export const VALUE_LENGTH = 12
 export const KEY = 16
-const COMMITTED_HEADER_BYTES = KEY - KEY_LENGTH
+export const COMMITTED_HEADER_BYTES = KEY - KEY_LENGTH
 
 export const REMOVED = -1
 const LOOK_AHEAD = 64
@@ -47,6 +48,7 @@ export class RecordCache {
   unsealedBytes = 0
   /** The keys of records that were evicted with a value. */
   readonly evicted: KeyFilter
+  largeEdits: LargeEdits | undefined
 
   constructor(filterBytes: number) {
     this.evicted = new KeyFilter(filterBytes)
@@ -111,6 +113,7 @@ export class RecordCache {
     let view = this.arena.viewAt(address)
     let at = offsetOf(address)
     const flags = view.getUint8(at + FLAGS)
+    if (this.largeEdits !== undefined) noteIfLarge(this.largeEdits, view, at, valueLength)
     const neededBytes = KEY + view.getUint16(at + KEY_LENGTH, true) + valueLength
     if (neededBytes > view.getInt32(at + SIZE, true)) {
       // The room keeps a list that grows row by row from being copied for each row.
@@ -245,6 +248,15 @@ export class RecordCache {
       }
     })
   }
+}
+
+function noteIfLarge(edits: LargeEdits, view: DataView, at: number, newLength: number): void {
+  const flags = view.getUint8(at + FLAGS)
+  // A record that was inserted for this very edit has a length, but no value yet.
+  const hasSealedValue = (flags & UNSEALED) === 0 && (flags & (ON_DISK | JOURNALED)) !== 0
+  const sealedLength = hasSealedValue ? view.getInt32(at + VALUE_LENGTH, true) : 0
+  if (sealedLength < edits.fromBytes && newLength < edits.fromBytes) return
+  edits.note(view, at + KEY, at + KEY + view.getUint16(at + KEY_LENGTH, true), sealedLength)
 }
 
 function usedBytes(view: DataView, at: number): number {

@@ -15,6 +15,9 @@
 // after the last finished checkpoint over LevelDB, reading nothing, and ends at the last commit exactly. LevelDB notes
 // the newest commit that it has any part of, and a journal that falls short of that is refused.
 //
+// In a cluster a shard is a replica of its changelog in Kafka. It follows, by adopting the commits that another made,
+// until it is told to lead. A committer then makes each of its commits durable there, before the journal has it.
+//
 // After any failure the cache may hold half a message, or LevelDB may drop later writes. The shard then refuses
 // everything until it is opened again.
 
@@ -22,8 +25,10 @@ import { join } from 'node:path'
 import { ReplaySubject } from 'rxjs'
 import type { Clock } from '../support/clock.ts'
 import { UpsinkError } from '../support/errors.ts'
+import { BOOKMARK_KEY, withBookmark } from './bookmark.ts'
 import type { Commit } from './commit.ts'
 import { CommitLog } from './commit-log.ts'
+import type { Committer } from './committer.ts'
 import { Documents } from './documents.ts'
 import { beginEpoch, type Identity } from './identity.ts'
 import { Journal } from './journal.ts'
@@ -48,6 +53,8 @@ export interface ShardOptions {
   readonly clock: Clock
   /** If false, a commit outlasts the process but may not outlast a power cut. By default it is true. */
   readonly syncsCommits?: boolean
+  /** Whether it opens as a follower, which seals no commits of its own. */
+  readonly isReplica?: boolean
 }
 
 /** Net changes are only read and checked. */
@@ -56,7 +63,10 @@ function redoBytesOf({ records, changes }: Commit): number {
 }
 
 export class Shard implements MemoryUser, Sealer {
-  readonly identity: Identity
+  /** A replica is given that of its changelog. */
+  identity: Identity
+  /** What the committer said of the last durable commit. */
+  bookmark: Buffer | undefined
   readonly log: CommitLog
   readonly documents: Documents
   /** Emits once, if the shard fails. */
@@ -66,6 +76,7 @@ export class Shard implements MemoryUser, Sealer {
   readonly #options: ShardOptions
   readonly #store: Store
   #sealed: Sealed
+  #committer: Committer | undefined
   #nextCommit: Promise<void> | undefined
   #releasedSequence = 0
   #checkpointedAtMs: number
@@ -94,6 +105,7 @@ export class Shard implements MemoryUser, Sealer {
       shard = new Shard(options, identity, level, journal)
       budget.join(shard)
       await shard.#recover(journal.lastSequence)
+      if (options.isReplica) shard.bookmark = shard.slot().get(BOOKMARK_KEY)
       return shard
     } catch (error) {
       if (shard) budget.leave(shard)
@@ -112,13 +124,31 @@ export class Shard implements MemoryUser, Sealer {
       const last = commits[commits.length - 1].sequence
       if (last < lastSequence) reading = this.log.read(last, MIB)
       reading.catch(ignore)
-      for (const commit of commits) {
-        const { sequence, timeMs } = commit
-        this.#store.redo(commit.records)
-        this.#sealed = { ...this.#sealed, sequence, timeMs, redoBytes: this.#sealed.redoBytes + redoBytesOf(commit) }
-      }
+      for (const commit of commits) this.#redo(commit)
       await this.makeRoom()
     }
+  }
+
+  #redo(commit: Commit): void {
+    const { sequence, timeMs } = commit
+    this.#store.redo(commit.records)
+    this.#sealed = { ...this.#sealed, sequence, timeMs, redoBytes: this.#sealed.redoBytes + redoBytesOf(commit) }
+  }
+
+  /** Makes the next commit, which another sealed, this follower's own. Its buffers are needed until it resolves. */
+  adopt(parts: readonly Commit[], bookmark: Buffer): Promise<void> {
+    return this.access(() => {
+      for (const part of parts) this.#redo(part)
+      this.#sealed = { ...this.#sealed, durable: this.#append(parts, Promise.resolve(bookmark)) }
+      return this.#sealed.durable
+    })
+  }
+
+  /** Ends a replica's following. */
+  lead(committer: Committer): void {
+    this.documents.forgetChanges()
+    this.#committer = committer
+    this.#store.cache.largeEdits = committer.largeEdits
   }
 
   get sizeBytes(): number {
@@ -179,8 +209,10 @@ export class Shard implements MemoryUser, Sealer {
 
   seal(): Sealed {
     return this.access(() => {
+      if (this.#options.isReplica && !this.#committer) return this.#sealed
       this.documents.save()
       if (!this.#store.cache.hasUnsealed) return this.#sealed
+      this.#committer?.beforeSeal()
       const out = this.pieces()
       // The net changes come first, while removed histories still show as changed.
       this.writeNetChanges(out)
@@ -198,8 +230,8 @@ export class Shard implements MemoryUser, Sealer {
           records: bytes.subarray(changes.length, length),
         }
       })
-      const durable = this.#guarded(() => this.log.append(parts))
-      durable.then(() => this.#afterCommit(out), ignore)
+      const durable = this.#append(parts, this.#committer?.commit(parts))
+      durable.then(() => out.clear(), ignore)
       const redoBytes = parts.reduce((sum, part) => sum + redoBytesOf(part), this.#sealed.redoBytes)
       this.#sealed = { sequence: this.#sealed.sequence + parts.length, timeMs, redoBytes, durable }
       return this.#sealed
@@ -210,8 +242,18 @@ export class Shard implements MemoryUser, Sealer {
     if (this.#options.syncsCommits === false) await this.log.sync()
   }
 
-  #afterCommit(out: Pieces): void {
-    out.clear()
+  #append(parts: readonly Commit[], bookmark: Promise<Buffer> | undefined): Promise<void> {
+    const marked = bookmark?.then((bytes) => withBookmark(parts, bytes))
+    marked?.catch(ignore)
+    const durable = this.#guarded(async () => {
+      await this.log.append(marked ?? parts)
+      if (bookmark) this.bookmark = await bookmark
+    })
+    durable.then(() => this.#afterCommit(), ignore)
+    return durable
+  }
+
+  #afterCommit(): void {
     if (this.#sealed.redoBytes - this.#store.checkpointedRedoBytes > CHECKPOINT_AFTER_BYTES)
       this.#checkpointInBackground()
   }

@@ -11,6 +11,8 @@ export const Space = {
   heldMessage: 8,
   deadLetter: 9,
   movedRow: 10,
+  /** In a cluster, what the changelog holds of a large record. */
+  chain: 31,
 } as const
 
 export type Space = (typeof Space)[keyof typeof Space]

@@ -1,4 +1,5 @@
 import { Mutex } from '../support/mutex.ts'
+import { BOOKMARK_KEY } from './bookmark.ts'
 import { dirtyPages } from './dirty-pages.ts'
 import type { KeyRange, Level } from './level.ts'
 import { RecordCache } from './record-cache.ts'
@@ -31,6 +32,16 @@ export interface Sealer {
   seal(): Sealed
   /** LevelDB must never be ahead of what a power cut leaves of the journal. */
   sync(): Promise<void>
+  /** Of the last durable commit, if the shard is a replica. */
+  readonly bookmark: Buffer | undefined
+}
+
+/** Has a closed shard's LevelDB, which holds all its records, stand for another commit than its journal led to. */
+export async function renumber(level: Level, sequence: number, timeMs: number, bookmark: Buffer): Promise<void> {
+  const checkpoint: Checkpoint = { sequence, touchedSequence: sequence, timeMs }
+  level.put(CHECKPOINT_KEY, Buffer.from(JSON.stringify(checkpoint)))
+  level.put(BOOKMARK_KEY, bookmark)
+  await level.write()
 }
 
 /** Byte records: a cache with LevelDB behind it. Reads and edits are synchronous, through slots. */
@@ -103,7 +114,9 @@ export class Store {
   async #write(next: Checkpoint): Promise<void> {
     // During recovery the journal is being redone, and LevelDB may already hold parts of later commits.
     const checkpoint = { ...next, touchedSequence: Math.max(next.touchedSequence, this.#checkpoint.touchedSequence) }
+    const { bookmark } = this.#sealer
     await this.#sealer.sync()
+    if (bookmark) this.#level.put(BOOKMARK_KEY, bookmark)
     this.#level.put(CHECKPOINT_KEY, Buffer.from(JSON.stringify(checkpoint)))
     await this.#level.write()
     this.#checkpoint = checkpoint
