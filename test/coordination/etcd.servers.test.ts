@@ -8,7 +8,9 @@ import { startRelay } from './relay.ts'
 import { aborted, coordinationSuite, eventually, openClient } from './suite.ts'
 
 let etcd: Etcd
-beforeAll(async () => void (etcd = await startEtcd()))
+beforeAll(async () => {
+  etcd = await startEtcd()
+})
 afterAll(() => etcd.close())
 
 const through = (url: string, more = {}) => openClient({ etcd: { endpoints: [url] }, ...more })

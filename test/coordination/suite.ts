@@ -19,7 +19,9 @@ export function openClient(config: CoordinationConfig) {
 /** What every engine must do. */
 export function coordinationSuite(engine: () => CoordinationConfig) {
   let namespace: string
-  beforeEach(() => void (namespace = randomUUID()))
+  beforeEach(() => {
+    namespace = randomUUID()
+  })
   const client = (more: CoordinationConfig = {}) => openClient({ ...engine(), namespace, ...more })
 
   describe('a fenced lock', () => {
