@@ -1,5 +1,6 @@
 import { z } from 'zod'
 import { duration } from '../../src/config/units.ts'
+import { tlsFilesSchema } from '../tls-config.ts'
 
 const text = z.string().min(1, 'expected some text')
 
@@ -11,20 +12,6 @@ const broker = z.string().refine((address) => {
   const port = Number(/^(?:\[[0-9a-f:.]+\]|[^\s:/,@[\]]+):(\d+)$/i.exec(address)?.[1])
   return port > 0 && port < 65_536
 }, 'expected one address as host:port, such as localhost:9092')
-
-const tls = z
-  .strictObject({
-    'ca-file': text.optional().describe("PEM file of the authorities to trust, in place of Node's own"),
-    'cert-file': text.optional().describe("PEM file of the client's certificate chain"),
-    'key-file': text.optional().describe("PEM file of the client's private key"),
-    'key-password': text.optional().describe('Decrypts the private key'),
-    'server-name': text.optional().describe("The name that brokers' certificates must bear, if not their own address"),
-  })
-  .refine(
-    (given) => (given['cert-file'] === undefined) === (given['key-file'] === undefined),
-    'cert-file and key-file go together',
-  )
-  .refine((given) => !given['key-password'] || given['key-file'], 'key-password needs key-file')
 
 const passwordSasl = z.strictObject({
   mechanism: z.enum(['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512']).describe('The SASL mechanism'),
@@ -72,7 +59,7 @@ export const kafkaConnectionSchema = z.strictObject({
   brokers: z.array(broker).min(1, 'expected at least one broker').describe('Addresses to find the cluster through'),
   'client-id': text.max(200).default('upsink').describe("The name in the brokers' logs and quotas"),
   tls: z
-    .union([z.boolean(), tls], 'expected true, false, or the TLS settings')
+    .union([z.boolean(), tlsFilesSchema], 'expected true, false, or the TLS settings')
     .optional()
     .describe('true for TLS with the usual authorities, or the files to use'),
   sasl: z

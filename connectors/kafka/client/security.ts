@@ -1,6 +1,6 @@
-import { readFileSync } from 'node:fs'
-import { type ConnectionOptions, createSecureContext } from 'node:tls'
+import type { ConnectionOptions } from 'node:tls'
 import { messageOf } from '../../../src/support/errors.ts'
+import { readTlsFiles } from '../../tls-files.ts'
 import type { KafkaConnection, OauthSettings } from '../config.ts'
 import { Refusal } from './errors.ts'
 import { tokensFor } from './oauth.ts'
@@ -10,10 +10,7 @@ export function tlsOptions({ tls }: KafkaConnection): ConnectionOptions | undefi
   if (!tls) return undefined
   if (tls === true) return {}
   try {
-    const paths = [tls['ca-file'], tls['cert-file'], tls['key-file']]
-    const [ca, cert, key] = paths.map((path) => (path === undefined ? undefined : readFileSync(path)))
-    const secureContext = createSecureContext({ ca, cert, key, passphrase: tls['key-password'] })
-    return { secureContext, ...(tls['server-name'] && { servername: tls['server-name'] }) }
+    return readTlsFiles(tls)
   } catch (error) {
     throw new Refusal(`Cannot use the tls files for Kafka: ${messageOf(error)}.`)
   }
