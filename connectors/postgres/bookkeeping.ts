@@ -1,9 +1,10 @@
-// upsink keeps two tables in the schema of the tables that it writes. A later layout takes other names.
+// upsink keeps up to three tables in the schema of the tables that it writes. A later layout takes other names.
 //
 //   upsink_marks    a row for each lane of each table. `fence` rises with each connection. `mark` is the outbox's, and
 //                   counts only while `relation` is still the table of that name, or null if there was none yet.
 //   upsink_columns  a row for each column that upsink writes. If upsink made the column, `made_as` is the type that it
 //                   gave it, or "undecided" for one that has held only nulls.
+//   upsink_fences   a row for each table whose writer is elected by a lock, with the highest fence that has come to it.
 
 import { crc32 } from 'node:zlib'
 import type { Writer } from '../../src/outbox/destination.ts'
@@ -20,28 +21,51 @@ export function layoutLock(qualifiedName: string, mode: 'shared' | 'alone'): str
   return `SELECT pg_advisory_xact_lock${mode === 'shared' ? '_shared' : ''}(${crc32('upsink') | 0}, ${crc32(qualifiedName) | 0})`
 }
 
+const LAYOUTS = {
+  columns: 'relation regclass, column_name text, made_as text, PRIMARY KEY (relation, column_name)',
+  marks: `table_name text, shard integer, lane integer, fence bigint NOT NULL, relation regclass, mark text,
+    PRIMARY KEY (table_name, shard, lane)`,
+  fences: 'table_name text PRIMARY KEY, fence bigint NOT NULL',
+}
+
+export type Book = keyof typeof LAYOUTS
+
 /** Creates only what is missing, so that a role which may not create anything can use what was made for it. */
-export async function prepareBookkeeping(session: Session, place: Place, needsMarks: boolean): Promise<void> {
-  const look = (): Promise<Record<'schema' | 'marks' | 'columns', string | null>[]> =>
-    session.rows('SELECT to_regnamespace($1) AS schema, to_regclass($2) AS marks, to_regclass($3) AS columns', [
-      quoteName(place.schema),
-      place.marks,
-      place.columns,
-    ])
-  const [found] = await look()
-  if (found.columns && (found.marks || !needsMarks)) return
+export async function prepareBookkeeping(session: Session, place: Place, books: readonly Book[]): Promise<void> {
+  const missing = async (): Promise<Book[]> => {
+    const found = await session.rows<{ book: Book }>(
+      'SELECT book FROM unnest($1::text[], $2::text[]) AS b (book, name) WHERE to_regclass(name) IS NULL',
+      [books, books.map((book) => place[book])],
+    )
+    return found.map(({ book }) => book)
+  }
+  if ((await missing()).length === 0) return
   // An advisory lock does not refresh the session's cache of the catalog, as reading the catalog does.
   await session.rows(`${layoutLock(place.schema, 'alone')}; SELECT FROM pg_catalog.pg_tables LIMIT 0`)
-  const [has] = await look()
-  if (!has.schema) await session.rows(`CREATE SCHEMA ${quoteName(place.schema)}`)
-  if (!has.columns) {
-    await session.rows(`CREATE TABLE ${place.columns}
-      (relation regclass, column_name text, made_as text, PRIMARY KEY (relation, column_name))`)
-  }
-  if (needsMarks && !has.marks) {
-    await session.rows(`CREATE TABLE ${place.marks} (table_name text, shard integer, lane integer,
-      fence bigint NOT NULL, relation regclass, mark text, PRIMARY KEY (table_name, shard, lane))`)
-  }
+  const schema = quoteName(place.schema)
+  const [{ exists }] = await session.rows<{ exists: boolean }>('SELECT to_regnamespace($1) IS NOT NULL AS exists', [
+    schema,
+  ])
+  if (!exists) await session.rows(`CREATE SCHEMA ${schema}`)
+  for (const book of await missing()) await session.rows(`CREATE TABLE ${place[book]} (${LAYOUTS[book]})`)
+}
+
+/**
+ * Notes a lock's fence in the caller's transaction, unless a higher one has come to the table. The row stays locked
+ * until the transaction ends, so a later holder's first statement comes wholly before or after it.
+ */
+export async function passLockFence(
+  session: Session,
+  { fences, table, qualified }: Place,
+  fence: bigint,
+): Promise<void> {
+  const noted = await session.rows(
+    `INSERT INTO ${fences} AS f (table_name, fence) VALUES ($1, $2)
+     ON CONFLICT (table_name) DO UPDATE SET fence = excluded.fence WHERE f.fence <= excluded.fence RETURNING 1`,
+    [table, String(fence)],
+  )
+  if (noted.length > 0) return
+  throw new UpsinkError('CONFLICT', `A later holder of the lock than ${fence} has taken over the table ${qualified}.`)
 }
 
 const IS_LANE = 'table_name = $1 AND shard = $2 AND lane = $3'
@@ -63,7 +87,7 @@ export class Fence {
   }
 
   /** Updating the lane's row waits for the outcome of any write that is under way, so the mark is final. */
-  static async take(session: Session, place: Place, { shard, lane }: Writer): Promise<Fence> {
+  static async take(session: Session, place: Place, { shard, lane }: Pick<Writer, 'shard' | 'lane'>): Promise<Fence> {
     const key = [place.table, shard, lane]
     await session.rows(BEGIN)
     // The server may not notice for hours that a predecessor died in mid-transaction.

@@ -10,6 +10,7 @@ export interface Place {
   readonly qualified: string
   readonly marks: string
   readonly columns: string
+  readonly fences: string
 }
 
 export interface Column {
@@ -42,7 +43,8 @@ export async function findPlace(session: Session, name: TableName, prefix: strin
   )
   if (schema === null) throw new UpsinkError('DESTINATION', 'the search path has no schema to create its table in')
   const within = (relation: string): string => `${quoteName(schema)}.${quoteName(relation)}`
-  return { schema, table, qualified: within(table), marks: within('upsink_marks'), columns: within('upsink_columns') }
+  const books = { marks: within('upsink_marks'), columns: within('upsink_columns'), fences: within('upsink_fences') }
+  return { schema, table, qualified: within(table), ...books }
 }
 
 const NO_RECORDS = '(SELECT NULL::regclass AS relation, NULL::text AS column_name, NULL::text AS made_as)'

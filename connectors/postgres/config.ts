@@ -18,3 +18,24 @@ export const postgresDestinationSchema = z.strictObject({
     .optional()
     .describe("The table or schema.table, which is created if need be; by default the sink's name"),
 })
+
+/** The `properties` of a map's store whose `class-name` is postgres. */
+export const postgresStoreSchema = z.strictObject({
+  url: postgresContextSchema.shape.url,
+  schema: postgresDestinationSchema.shape.schema,
+  table: identifier
+    .optional()
+    .describe("The table or schema.table, which is created if need be; by default the map's name"),
+  key: z
+    .array(identifier)
+    .min(1, 'expected at least one column')
+    .refine((columns) => new Set(columns).size === columns.length, 'a column is named twice')
+    .optional()
+    .describe('The key columns of a table whose rows are the values; by default it has the columns key and value'),
+})
+
+export type PostgresStoreSettings = z.output<typeof postgresStoreSchema>
+
+export function isPostgresStore(store: { readonly 'class-name': unknown }): boolean {
+  return store['class-name'] === 'postgres'
+}

@@ -1,6 +1,6 @@
-import type { Connection, Destination, Writer } from '../../src/outbox/destination.ts'
+import type { Destination, Writer } from '../../src/outbox/destination.ts'
 import { endpointsOf } from '../endpoints.ts'
-import { BEGIN, Fence, prepareBookkeeping } from './bookkeeping.ts'
+import { BEGIN, type Book, Fence, passLockFence, prepareBookkeeping } from './bookkeeping.ts'
 import { findPlace, readLayout, requireUniqueIndex } from './catalog.ts'
 import { afterFirstConnect } from './errors.ts'
 import type { TableName } from './names.ts'
@@ -11,6 +11,8 @@ import { TableWriter } from './table-writer.ts'
 export interface PostgresSettings extends TableName {
   /** All lead to one database. */
   readonly urls: readonly string[]
+  /** Of the lock that elected this writer. Once a higher one has connected, this one is refused with CONFLICT. */
+  readonly lockFence?: bigint | undefined
 }
 
 export function createPostgresDestination(settings: PostgresSettings): Destination {
@@ -57,11 +59,20 @@ export function createPostgresDestination(settings: PostgresSettings): Destinati
   }
 }
 
-async function openWriter(database: Database, name: TableName, writer: Writer): Promise<Connection> {
+export async function openWriter(
+  database: Database,
+  settings: PostgresSettings,
+  writer: Pick<Writer, 'prefix' | 'shard' | 'lane' | 'isExactlyOnce' | 'table'>,
+): Promise<TableWriter> {
+  const { lockFence } = settings
+  const books: Book[] = ['columns']
+  if (writer.isExactlyOnce) books.push('marks')
+  if (lockFence !== undefined) books.push('fences')
   const place = await database.transaction(async (session) => {
     await session.rows(BEGIN)
-    const place = await findPlace(session, name, writer.prefix)
-    await prepareBookkeeping(session, place, writer.isExactlyOnce)
+    const place = await findPlace(session, settings, writer.prefix)
+    await prepareBookkeeping(session, place, books)
+    if (lockFence !== undefined) await passLockFence(session, place, lockFence)
     const layout = await readLayout(session, place)
     if (layout && writer.table) requireUniqueIndex(layout, place, writer.table)
     return place
@@ -69,5 +80,5 @@ async function openWriter(database: Database, name: TableName, writer: Writer): 
   const fence = writer.isExactlyOnce
     ? await database.transaction((session) => Fence.take(session, place, writer))
     : undefined
-  return new TableWriter(database, place, fence)
+  return new TableWriter(database, place, fence, lockFence)
 }

@@ -1,15 +1,31 @@
 import type { TableShape } from '../../src/changelog/columns.ts'
 import { parseRow } from '../../src/changelog/json-reader.ts'
 import type { HeldRow } from '../../src/outbox/destination.ts'
-import { type Column, findPlace, readLayout, requireUniqueIndex } from './catalog.ts'
+import { type Column, findPlace, type Layout, type Place, readLayout, requireUniqueIndex } from './catalog.ts'
 import { quoteName, type TableName } from './names.ts'
 import type { Session } from './sessions.ts'
 import { storedValue } from './stored-value.ts'
 
 const PAGE_BYTES = 2 ** 20
 const MOST_PAGE_ROWS = 5000
-const READ_SETTINGS = `SET LOCAL TimeZone = 'UTC'; SET LOCAL IntervalStyle = iso_8601; SET LOCAL bytea_output = hex;
+export const BEGIN_READING = `BEGIN READ ONLY; SET LOCAL TimeZone = 'UTC'; SET LOCAL IntervalStyle = iso_8601; SET LOCAL bytea_output = hex;
   SET LOCAL extra_float_digits = 1; SET LOCAL statement_timeout = 0`
+
+/** Finds a table and its layout, if it exists, without making anything. */
+export async function inspect(
+  session: Session,
+  name: TableName,
+  table: TableShape,
+  prefix: string,
+): Promise<{ place: Place; layout: Layout | undefined }> {
+  const place = await findPlace(session, name, prefix)
+  const [{ records }] = await session.rows<{ records: string | null }>('SELECT to_regclass($1) AS records', [
+    place.columns,
+  ])
+  const layout = await readLayout(session, place, records !== null)
+  if (layout) requireUniqueIndex(layout, place, table)
+  return { place, layout }
+}
 
 /** Lists a table's rows, and compares them with ours by the types that the columns had in the last listing. */
 export class TableReader {
@@ -22,15 +38,10 @@ export class TableReader {
 
   /** As of one moment. Leaves the session in its transaction. */
   async *rows(session: Session, table: TableShape, prefix: string): AsyncIterable<HeldRow[]> {
-    await session.rows(`BEGIN READ ONLY; ${READ_SETTINGS}`)
-    const place = await findPlace(session, this.#name, prefix)
-    const [{ records }] = await session.rows<{ records: string | null }>('SELECT to_regclass($1) AS records', [
-      place.columns,
-    ])
-    const layout = await readLayout(session, place, records !== null)
+    await session.rows(BEGIN_READING)
+    const { place, layout } = await inspect(session, this.#name, table, prefix)
     this.#columns = new Map(layout?.columns.map((column) => [column.name, column]))
     if (!layout) return
-    requireUniqueIndex(layout, place, table)
     const key = table.key.map((name) => `t.${quoteName(name)}`).join(', ')
     await session.rows(`DECLARE held NO SCROLL CURSOR FOR
       SELECT (SELECT row_to_json(k.*)::text FROM (SELECT ${key}) k) AS key, row_to_json(t.*)::text AS row
@@ -68,7 +79,8 @@ export class TableReader {
   }
 }
 
-function valuesOf(json: Buffer): Map<string, string> {
+/** Each column's value as JSON. */
+export function valuesOf(json: Buffer): Map<string, string> {
   const row = parseRow(json)
   return new Map(row.names().map((name, field) => [name, row.valueJson(field)]))
 }

@@ -3,7 +3,7 @@ import { keyJson } from '../../src/changelog/key.ts'
 import type { NetChange } from '../../src/changelog/net-changes.ts'
 import type { Batch, Connection } from '../../src/outbox/destination.ts'
 import { type KeyPlaces, roughlySorted } from '../../src/support/rough-sort.ts'
-import { BEGIN, type Fence, layoutLock } from './bookkeeping.ts'
+import { BEGIN, type Fence, layoutLock, passLockFence } from './bookkeeping.ts'
 import { type Column, keyColumns, type Layout, type Place, readLayout, requireUniqueIndex } from './catalog.ts'
 import { ColumnArrays } from './column-arrays.ts'
 import { afterWrite } from './errors.ts'
@@ -25,6 +25,8 @@ const KEYS: KeyPlaces<NetChange> = {
 /** A time without a zone is UTC. Compiling a statement takes longer than running it, and sorting on disk does too. */
 const SETTINGS = `SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL jit = off; SET LOCAL work_mem = '32MB'`
 
+type Rows = Pick<Batch, 'changes' | 'table' | 'mark'>
+
 /** Ends a transaction whose rows the table cannot take as it is. */
 class NeedsMigration extends Error {
   readonly survey: Survey
@@ -41,17 +43,19 @@ export class TableWriter implements Connection {
   readonly #database: Database
   readonly #place: Place
   readonly #fence: Fence | undefined
+  readonly #lockFence: bigint | undefined
   /** COPY in key order costs far less than an upsert, and serves for new keys until one turns out to be there. */
   #trustsNewKeys = true
 
-  constructor(database: Database, place: Place, fence: Fence | undefined) {
+  constructor(database: Database, place: Place, fence: Fence | undefined, lockFence: bigint | undefined) {
     this.mark = fence?.mark
     this.#database = database
     this.#place = place
     this.#fence = fence
+    this.#lockFence = lockFence
   }
 
-  async write(batch: Batch): Promise<void> {
+  async write(batch: Rows): Promise<void> {
     for (;;) {
       try {
         await this.#database.transaction((session) => this.#apply(session, batch))
@@ -71,9 +75,10 @@ export class TableWriter implements Connection {
     this.#database.close()
   }
 
-  async #apply(session: Session, { changes, table, mark }: Batch): Promise<void> {
+  async #apply(session: Session, { changes, table, mark }: Rows): Promise<void> {
     const place = this.#place
     await session.rows(`${BEGIN}; ${SETTINGS}; ${layoutLock(place.qualified, 'shared')}`)
+    if (this.#lockFence !== undefined) await passLockFence(session, place, this.#lockFence)
     await this.#fence?.pass(session, mark)
     const layout = await readLayout(session, place)
     const rows = changes.filter(({ isDelete }) => !isDelete)

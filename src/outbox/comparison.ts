@@ -5,7 +5,7 @@ import { writeNetChange } from '../changelog/net-changes.ts'
 import { canonicalJson, parseValue } from '../changelog/values.ts'
 import { hasCode, UpsinkError } from '../support/errors.ts'
 import type { Destination } from './destination.ts'
-import type { FrozenTable } from './host.ts'
+import type { FrozenTable, Share } from './host.ts'
 import { concat, mergeByKey } from './merge-by-key.ts'
 import { remotePages } from './outage.ts'
 import type { Scratch, SpoolFile } from './spool.ts'
@@ -32,7 +32,7 @@ export function isHeldAs(
 
 /** Spools the table as inserts. */
 export async function spoolTable(
-  frozen: FrozenTable,
+  frozen: Pick<FrozenTable, 'pages'>,
   scratch: Scratch,
   keyOf = (key: Buffer, _row: Buffer): Buffer => key,
 ): Promise<SpoolFile> {
@@ -55,10 +55,12 @@ export class Comparison {
   readonly #destination: Destination
   readonly #table: TableShape
   readonly #scratch: Scratch
+  readonly #share: Share | undefined
   readonly #encoder: KeyEncoder
   readonly #spools: SpoolFile[] = []
 
-  constructor(destination: Destination, table: TableShape, scratch: Scratch) {
+  constructor(destination: Destination, table: TableShape, scratch: Scratch, share?: Share) {
+    this.#share = share
     this.#destination = destination
     this.#table = table
     this.#scratch = scratch
@@ -72,7 +74,9 @@ export class Comparison {
     const writer = await this.#scratch.create()
     for await (const page of remotePages(pages, signal)) {
       for (const { key, row } of page) {
-        writeNetChange(writer.out, this.#identify(row) ?? this.#encode(key), row, undefined)
+        const identity = this.#identify(row)
+        const joinKey = identity ?? this.#encode(key)
+        if (identity || this.#owns(joinKey)) writeNetChange(writer.out, joinKey, row, undefined)
         if (writer.isFull) await writer.endFrame()
       }
     }
@@ -80,7 +84,7 @@ export class Comparison {
   }
 
   /** Comes after `listDestination`. */
-  async takeTable(frozen: FrozenTable): Promise<void> {
+  async takeTable(frozen: Pick<FrozenTable, 'pages'>): Promise<void> {
     this.#spools.push(await spoolTable(frozen, this.#scratch, (key, row) => this.joinKey(key, row)))
   }
 
@@ -89,7 +93,25 @@ export class Comparison {
     return this.#identify(row) ?? key
   }
 
+  /** Only at the shard's own keys. */
   async *mismatches(): AsyncIterable<Mismatch[]> {
+    const share = this.#share
+    // A key that the destination has respelled seems to be some other shard's than the one that wrote it.
+    if (share && this.#destination.identify && (await this.#hasExtraRow()))
+      await this.takeTable({ pages: () => share.otherRows(this.#scratch.signal) })
+    yield* this.#mismatches()
+  }
+
+  async #hasExtraRow(): Promise<boolean> {
+    for await (const mismatches of this.#mismatches()) if (mismatches.some(({ row }) => !row)) return true
+    return false
+  }
+
+  #owns(key: Buffer): boolean {
+    return this.#share?.owns(key) ?? true
+  }
+
+  async *#mismatches(): AsyncIterable<Mismatch[]> {
     const pages = concat(...this.#spools.map((spool) => this.#scratch.read(spool)))
     for await (const changes of mergeByKey(pages, this.#scratch)) {
       yield changes
@@ -99,6 +121,7 @@ export class Comparison {
           held: previous,
           row,
         }))
+        .filter(({ key }) => this.#owns(key))
     }
   }
 

@@ -71,6 +71,7 @@ async function redirect(
     sequence,
   }
   try {
+    await context.host.share?.whenSure(halt.soon)
     await remotely(() => connection.write(batch), halt.now)
     return true
   } catch (error) {

@@ -40,7 +40,7 @@ export async function spoolFill(context: ForwardingContext, backlog: Backlog, ta
 
   try {
     const canLevel = progress.fill === 'level' && plan.destination.rows
-    const comparison = canLevel ? new Comparison(plan.destination, table, scratch) : undefined
+    const comparison = canLevel ? new Comparison(plan.destination, table, scratch, host.share) : undefined
     await comparison?.listDestination(progress.prefix)
     await backlog.turns.run(async () => {
       const { stamp, files } = await (comparison ? differences(comparison) : wholeTable())

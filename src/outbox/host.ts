@@ -2,6 +2,7 @@ import type { Logger } from 'pino'
 import type { Observable } from 'rxjs'
 import type { TableShape } from '../changelog/columns.ts'
 import type { Clock } from '../support/clock.ts'
+import type { LedgerStore } from './ledger.ts'
 
 /** One durable commit, as the outbox sees it. */
 export interface OutboxEntry {
@@ -26,6 +27,17 @@ export interface FrozenTable {
   get(key: Buffer): Buffer | undefined
 }
 
+/** What a shard has in a cluster, where it can move and other shards write to the same destinations. */
+export interface Share {
+  /** Keeps the progress where the shard's next owner finds it. `dir` holds the destination's spools. */
+  ledger(destination: string, dir: string): LedgerStore
+  /** Resolves once this process is sure that it still owns the shard. */
+  whenSure(signal: AbortSignal): Promise<void>
+  owns(key: Buffer): boolean
+  /** The rows of the sink's other shards. */
+  otherRows(signal: AbortSignal): AsyncIterable<readonly TableRow[]>
+}
+
 /** What the outbox needs of the shard whose commits it delivers. */
 export interface OutboxHost {
   readonly sink: string
@@ -38,6 +50,7 @@ export interface OutboxHost {
   readonly dir: string
   readonly log: Logger
   readonly clock: Clock
+  readonly share?: Share | undefined
 
   /** Undefined until the sink's key is known, and so while the table is empty. */
   table(): TableShape | undefined

@@ -116,6 +116,7 @@ export class Lane {
       advance()
       await ledger.save()
     }
+    await this.#context.host.share?.whenSure(halt.soon)
     const earlierDoubt = this.#batchInDoubt
     this.#batchInDoubt = sequence
     try {

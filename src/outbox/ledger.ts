@@ -81,31 +81,47 @@ export function newConversation(): string {
   return randomBytes(4).toString('hex')
 }
 
+/** Where one destination's progress is kept. */
+export interface LedgerStore {
+  read(): Promise<Progress | undefined>
+  /** Resolves once it is durable. Nobody changes it afterwards. */
+  write(progress: Progress): Promise<void>
+}
+
+function fileIn(dir: string): LedgerStore {
+  return {
+    read: () => readJsonFile<Progress>(join(dir, FILE), VERSION),
+    write: (progress) => writeJsonFile(join(dir, FILE), VERSION, progress),
+  }
+}
+
 /** A destination's progress. Change it only in steps that leave it whole, since any wait may end in a save. */
 export class Ledger {
   readonly dir: string
   readonly progress: Progress
   /** As it is on disk. */
   saved: Readonly<Progress>
+  readonly #store: LedgerStore
   readonly #turns = new Mutex()
   #nextSave: Promise<void> | undefined
 
-  private constructor(dir: string, progress: Progress) {
+  private constructor(dir: string, progress: Progress, store: LedgerStore) {
     this.dir = dir
+    this.#store = store
     this.progress = progress
     this.saved = structuredClone(progress)
   }
 
   /** Takes `fresh` unless the folder has progress for the same target. Removes the spools that a crash left over. */
-  static async open(dir: string, fresh: Progress): Promise<Ledger> {
-    const stored = await readJsonFile<Progress>(join(dir, FILE), VERSION)
+  static async open(dir: string, fresh: Progress, store = fileIn(dir)): Promise<Ledger> {
+    const stored = await store.read()
     const progress = stored?.target === fresh.target ? stored : { ...fresh, isPaused: stored?.isPaused ?? false }
     await makeFolder(dir)
-    if (progress !== stored) await writeJsonFile(join(dir, FILE), VERSION, progress)
+    if (progress !== stored) await store.write(structuredClone(progress))
     for (const name of await readdir(dir)) {
       if (name !== FILE && !progress.spools.some(({ id }) => id === name)) await removeSpool(dir, name)
     }
-    return new Ledger(dir, progress)
+    return new Ledger(dir, progress, store)
   }
 
   static async remove(dir: string): Promise<void> {
@@ -120,7 +136,7 @@ export class Ledger {
       this.#nextSave = undefined
       if (JSON.stringify(this.progress) === JSON.stringify(this.saved)) return
       const copy = structuredClone(this.progress)
-      await writeJsonFile(join(this.dir, FILE), VERSION, copy)
+      await this.#store.write(copy)
       const spent = this.saved.spools.filter(({ id }) => !copy.spools.some((spool) => spool.id === id))
       this.saved = copy
       for (const { id } of spent) await removeSpool(this.dir, id)

@@ -21,6 +21,8 @@ export function connect(
 ): Promise<Connection> {
   const writer = { sink: host.sink, shard: host.shard, epoch: host.epoch, table: host.table(), log, ...role }
   return remotely(async () => {
+    // To connect is to fence, which a former owner must not do to the next.
+    await host.share?.whenSure(signal)
     // A connector may tie its connection to this signal, which must not cut a write short later.
     const attempt = new AbortController()
     const abort = (): void => attempt.abort(signal.reason)

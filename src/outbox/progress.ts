@@ -13,7 +13,7 @@ export async function openLedger(
   plan: DestinationPlan,
   durable: number,
 ): Promise<Ledger> {
-  const ledger = await Ledger.open(dir, freshProgress(host, plan, durable))
+  const ledger = await Ledger.open(dir, freshProgress(host, plan, durable), host.share?.ledger(plan.name, dir))
   const { progress } = ledger
   if (progress.cursor > durable) {
     const cause = `The destination ${plan.name} was given commit ${progress.cursor}, and the state ends at ${durable}.`
@@ -30,8 +30,10 @@ export async function openLedger(
 }
 
 function freshProgress(host: OutboxHost, plan: DestinationPlan, durable: number): Progress {
-  // Without marks, nothing else tells whether the state that was replaced wrote here.
-  const mayHoldStaleRows = host.isRebuilt && durable === 0 && plan.qos !== 'exactly-once'
+  // Without marks, nothing else tells whether the state that was replaced wrote here. Nor do they tell a shard that
+  // the old state did not have.
+  const marksTell = plan.qos === 'exactly-once' && !host.share
+  const mayHoldStaleRows = host.isRebuilt && durable === 0 && !marksTell
   const fill = mayHoldStaleRows ? 'level' : host.isRebuilt || durable > 0 ? 'add' : undefined
   return {
     target: plan.target,

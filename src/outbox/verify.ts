@@ -33,7 +33,7 @@ export async function* findDifferences(
 ): AsyncIterable<Difference> {
   const { host, plan, ledger } = context
   const scratch = new Scratch(ledger.dir, plan.memoryBytes, signal)
-  const comparison = new Comparison(plan.destination, table, scratch)
+  const comparison = new Comparison(plan.destination, table, scratch, host.share)
   const suspects = new Map<string, Difference>()
 
   async function* unexplained(last: number): AsyncIterable<Difference> {

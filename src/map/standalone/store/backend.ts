@@ -1,0 +1,25 @@
+import type { TableShape } from '../../../changelog/columns.ts'
+
+/** An encoded key, and its value as JSON or, for a delete, none. */
+export interface EntryChange {
+  readonly key: Buffer
+  readonly row: Buffer | undefined
+}
+
+/** A map store as the engines use it: a user's module, or Postgres. Calls may overlap, but never two writes of one key. */
+export interface StoreBackend {
+  /** False for a loader, which takes no writes. */
+  readonly isWritable: boolean
+  /** Each key's value, in the order of the keys. */
+  load(keys: readonly Buffer[]): Promise<(Buffer | undefined)[]>
+  /** The keys that a map is to start with, in no order. */
+  keyPages(): AsyncIterable<readonly Buffer[]>
+  /** Throws REJECTED for a change that `write` could never take, without asking the store. */
+  check(change: EntryChange): void
+  /**
+   * At most one change a key. REJECTED says that one of them will never be accepted. `shape` is for the keys of a sink's
+   * table.
+   */
+  write(changes: readonly EntryChange[], shape?: TableShape): Promise<void>
+  close(): Promise<void>
+}

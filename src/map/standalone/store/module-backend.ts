@@ -1,0 +1,103 @@
+import type { TableShape } from '../../../changelog/columns.ts'
+import { parseValue, stringifyValue, type Value } from '../../../changelog/values.ts'
+import { messageOf, UpsinkError } from '../../../support/errors.ts'
+import { ANY_KEY, decodeKey, encodeAnyKey, idOf } from '../../keys.ts'
+import type { EntryChange, StoreBackend } from './backend.ts'
+import type { MapStore } from './map-store.ts'
+
+const PAGE_KEYS = 1000
+/** How many calls of `load` stand in for one of `loadAll` at a time. */
+const PARALLEL_LOADS = 16
+
+type Module = Partial<MapStore<Value, Value>>
+
+function jsonOf(value: Value | undefined): Buffer | undefined {
+  return value === undefined || value === null ? undefined : Buffer.from(stringifyValue(value))
+}
+
+/** A user's `MapLoader` or `MapStore`. */
+export class ModuleBackend implements StoreBackend {
+  readonly isWritable: boolean
+  readonly #module: Module
+
+  private constructor(module: Module, isWritable: boolean) {
+    this.#module = module
+    this.isWritable = isWritable
+  }
+
+  /** A sink's map reads nothing from its store, so that one need only take writes. */
+  static async open(
+    module: Module,
+    { map, isFed, properties }: { map: string; isFed: boolean; properties: Readonly<Record<string, unknown>> },
+  ): Promise<ModuleBackend> {
+    const has = (...methods: (keyof Module)[]): boolean => methods.some((name) => typeof module[name] === 'function')
+    const refusal = (cause: string, options?: ErrorOptions): UpsinkError =>
+      new UpsinkError('CONFIG', `The store of the map ${map} ${cause}.`, options)
+    const [stores, deletes] = [has('store', 'storeAll'), has('delete', 'deleteAll')]
+    if (!isFed && !has('load', 'loadAll')) throw refusal('needs the method load')
+    if ((isFed || stores || deletes) && !(stores && deletes)) throw refusal('needs both the methods store and delete')
+    try {
+      await module.init?.(properties, map)
+    } catch (cause) {
+      throw refusal(`cannot start: ${messageOf(cause)}`, { cause })
+    }
+    return new ModuleBackend(module, stores)
+  }
+
+  async load(keys: readonly Buffer[]): Promise<(Buffer | undefined)[]> {
+    const module = this.#module
+    const decoded = keys.map((key) => decodeKey(ANY_KEY, key))
+    if (module.loadAll && (keys.length > 1 || !module.load)) {
+      const found = new Map<string, Buffer | undefined>()
+      for await (const [key, value] of await module.loadAll(decoded)) found.set(idOf(encodeAnyKey(key)), jsonOf(value))
+      return keys.map((key) => found.get(idOf(key)))
+    }
+    const rows: (Buffer | undefined)[] = []
+    for (let done = 0; done < keys.length; done += PARALLEL_LOADS) {
+      const loads = decoded.slice(done, done + PARALLEL_LOADS).map(async (key) => jsonOf(await module.load?.(key)))
+      rows.push(...(await Promise.all(loads)))
+    }
+    return rows
+  }
+
+  async *keyPages(): AsyncIterable<readonly Buffer[]> {
+    let page: Buffer[] = []
+    for await (const key of (await this.#module.loadAllKeys?.()) ?? []) {
+      if (page.push(encodeAnyKey(key)) < PAGE_KEYS) continue
+      yield page
+      page = []
+    }
+    if (page.length > 0) yield page
+  }
+
+  check(): void {}
+
+  /** Keeps the changes' order: each run of stores, or of deletes, is one call. */
+  async write(changes: readonly EntryChange[], shape: TableShape = ANY_KEY): Promise<void> {
+    const runs: [Value, Value | undefined][][] = []
+    for (const [index, { key, row }] of changes.entries()) {
+      if (index === 0 || !row !== !changes[index - 1].row) runs.push([])
+      runs[runs.length - 1].push([decodeKey(shape, key), row && parseValue(row)])
+    }
+    for (const run of runs) {
+      if (run[0][1] === undefined) await this.#delete(run.map(([key]) => key))
+      else await this.#store(run as [Value, Value][])
+    }
+  }
+
+  async #store(entries: [Value, Value][]): Promise<void> {
+    const module = this.#module
+    if (module.storeAll && (entries.length > 1 || !module.store)) await module.storeAll(entries)
+    else for (const [key, value] of entries) await module.store?.(key, value)
+  }
+
+  async #delete(keys: Value[]): Promise<void> {
+    const module = this.#module
+    if (module.deleteAll && (keys.length > 1 || !module.delete)) await module.deleteAll(keys)
+    else for (const key of keys) await module.delete?.(key)
+  }
+
+  async close(): Promise<void> {
+    await this.#module.destroy?.()
+  }
+}
