@@ -27,7 +27,11 @@ export function isHeldAs(
 ): boolean {
   if (!row || !held) return row === held
   if (destination.isSameRow) return destination.isSameRow(row, held, table)
-  return row.equals(held) || canonicalJson(parseValue(row)) === canonicalJson(parseValue(held))
+  return isSameJson(row, held)
+}
+
+export function isSameJson(one: Buffer, other: Buffer): boolean {
+  return one.equals(other) || canonicalJson(parseValue(one)) === canonicalJson(parseValue(other))
 }
 
 /** Spools the table as inserts. */

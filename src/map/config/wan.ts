@@ -9,6 +9,7 @@ const reference = z.strictObject({
     .refine((name) => mergePolicyOf(name) !== undefined, `expected one of ${MERGE_POLICIES.join(', ')}`)
     .default('PassThrough')
     .describe('Who wins when the target has the key already'),
+  map: plainName.optional().describe("The target's map; by default the one of this map's name"),
   filters: z.array(extension).default([]).describe('Modules that keep changes from being sent'),
   'republishing-enabled': z.boolean().default(true).describe('Whether changes that came from another site are sent on'),
 })

@@ -1,0 +1,65 @@
+import type { MergePolicy } from '../../src/map/config/merge-policy.ts'
+import { bareKeyJson } from '../../src/map/keys.ts'
+import { isEnvelope, unwrap, wrap } from '../../src/map/standalone/envelope.ts'
+import { commitVersions } from '../../src/map/standalone/wan/version.ts'
+import { isSameJson } from '../../src/outbox/comparison.ts'
+import type { Connection, Destination, HeldRow, Writer } from '../../src/outbox/destination.ts'
+import { readMessage, sessionSchema, wanPath, writeBatch } from './protocol.ts'
+import { SiteLink, type SiteSettings } from './site-link.ts'
+
+export interface UpsinkSettings extends SiteSettings {
+  /** The receiving map. */
+  readonly map: string
+  /** As `senderOf` gives it. */
+  readonly sender: string
+  readonly policy: MergePolicy
+}
+
+/**
+ * A map of another upsink. A row is either an envelope with its version, or a plain row, which takes its version from
+ * the batch's commit.
+ */
+export function createUpsinkDestination(settings: UpsinkSettings): Destination {
+  return {
+    guarantee: 'exactly-once',
+    ignoresPreviousRows: true,
+    async connect(writer, signal) {
+      const link = await SiteLink.open(settings, signal)
+      return openSession(link, settings, writer).catch((error: unknown) => {
+        link.close()
+        throw error
+      })
+    },
+    async *rows(_table, prefix, signal) {
+      const link = await SiteLink.open(settings, signal)
+      try {
+        const path = `${wanPath(prefix + settings.map, 'values')}?sender=${settings.sender}`
+        for await (const lines of link.lines(path)) yield lines.map((row): HeldRow => ({ key: row, row }))
+      } finally {
+        link.close()
+      }
+    },
+    isSameRow: (row, held) => isSameJson(isEnvelope(row) ? (unwrap(row).value as Buffer) : row, held),
+  }
+}
+
+async function openSession(link: SiteLink, settings: UpsinkSettings, writer: Writer): Promise<Connection> {
+  const { sender, policy } = settings
+  const map = writer.prefix + settings.map
+  const lane = { sender, shard: writer.shard, lane: writer.lane }
+  const answer = writer.isExactlyOnce ? await link.post(wanPath(map, 'sessions'), JSON.stringify(lane)) : undefined
+  const opened = answer === undefined ? undefined : readMessage(sessionSchema, answer)
+  const versionOf = commitVersions(sender)
+  return {
+    mark: opened?.mark,
+    async write({ changes, table, commit, mark }) {
+      const entries = changes.map(({ key, row }) => ({
+        keyJson: bareKeyJson(table, key),
+        envelope: row && isEnvelope(row) ? row : wrap(versionOf(commit), row),
+      }))
+      const head = { policy, lane: opened && { ...lane, session: opened.session, mark } }
+      await link.post(wanPath(map, 'batches'), writeBatch(head, entries))
+    },
+    close: async () => link.close(),
+  }
+}

@@ -1,0 +1,89 @@
+import type { IncomingMessage } from 'node:http'
+import { text } from 'node:stream/consumers'
+import { RetryLater } from '../../src/outbox/destination.ts'
+import { Caller, Refused } from '../../src/server/caller.ts'
+import { messageOf, UpsinkError } from '../../src/support/errors.ts'
+import { REFUSED, REPLACED } from './protocol.ts'
+
+export interface SiteSettings {
+  readonly url: string
+  readonly token?: string | undefined
+  readonly caFile?: string | undefined
+  readonly timeoutMs: number
+}
+
+/** The calls of one connection to another site. One that gets no answer in time closes it. */
+export class SiteLink {
+  readonly #settings: SiteSettings
+  readonly #caller: Caller
+  readonly #closing = new AbortController()
+  readonly #signal: AbortSignal
+  readonly #abort = (): void => this.close()
+
+  private constructor(settings: SiteSettings, caller: Caller, signal: AbortSignal) {
+    this.#settings = settings
+    this.#caller = caller
+    this.#signal = signal
+    signal.addEventListener('abort', this.#abort)
+  }
+
+  static async open(settings: SiteSettings, signal: AbortSignal): Promise<SiteLink> {
+    const caller = await Caller.create({ token: settings.token })
+    signal.throwIfAborted()
+    return new SiteLink(settings, caller, signal)
+  }
+
+  post(path: string, body: Buffer | string): Promise<string> {
+    return this.#inTime(async () => text(await this.#call('POST', path, body)))
+  }
+
+  /** The lines of an answer, some at a time. */
+  async *lines(path: string): AsyncIterable<Buffer[]> {
+    const response = await this.#inTime(() => this.#call('GET', path))
+    const chunks: AsyncIterator<string> = response.setEncoding('utf8')[Symbol.asyncIterator]()
+    for (let rest = ''; ; ) {
+      const step = await this.#inTime(() => chunks.next())
+      if (step.done) return
+      const lines = step.value.split('\n')
+      lines[0] = rest + lines[0]
+      rest = lines.pop() as string
+      yield lines.map((line) => Buffer.from(line))
+    }
+  }
+
+  #call(method: string, path: string, body?: Buffer | string): Promise<IncomingMessage> {
+    const { origin, pathname } = new URL(this.#settings.url)
+    const headers = { 'content-type': 'application/json' }
+    const { signal } = this.#closing
+    signal.throwIfAborted()
+    return this.#caller.call(origin, { method, path: pathname.replace(/\/$/, '') + path, headers, body, signal })
+  }
+
+  async #inTime<T>(work: () => Promise<T>): Promise<T> {
+    const { url, timeoutMs } = this.#settings
+    const timer = setTimeout(() => this.close(`${url} gave no answer in ${timeoutMs} ms`), timeoutMs)
+    try {
+      return await work()
+    } catch (error) {
+      throw asOutcome(this.#closing.signal.reason ?? error, url)
+    } finally {
+      clearTimeout(timer)
+    }
+  }
+
+  close(cause = 'the connection was closed'): void {
+    this.#signal.removeEventListener('abort', this.#abort)
+    this.#closing.abort(new Error(cause))
+    this.#caller.close()
+  }
+}
+
+/** A wrong token or a missing map is an outage too: the other site may be in the middle of its deployment. */
+function asOutcome(error: unknown, url: string): Error {
+  if (!(error instanceof Refused)) return new RetryLater(messageOf(error), 0)
+  const answer = `${url} answered ${error.status}: ${error.message}`
+  if (error.status === REPLACED) return new UpsinkError('CONFLICT', answer)
+  return error.status === REFUSED || error.status === 413
+    ? new UpsinkError('REJECTED', answer)
+    : new RetryLater(answer, 0)
+}
