@@ -9,7 +9,7 @@ import { planRoutes } from './routing.ts'
 /** Opens a destination's ledger, and enters what the plan has changed. */
 export async function openLedger(
   dir: string,
-  host: Pick<OutboxHost, 'sink' | 'isRebuilt'>,
+  host: Pick<OutboxHost, 'sink' | 'isRebuilt' | 'share'>,
   plan: DestinationPlan,
   durable: number,
 ): Promise<Ledger> {
@@ -29,7 +29,11 @@ export async function openLedger(
   return ledger
 }
 
-function freshProgress(host: Pick<OutboxHost, 'isRebuilt'>, plan: DestinationPlan, durable: number): Progress {
+function freshProgress(
+  host: Pick<OutboxHost, 'isRebuilt' | 'share'>,
+  plan: DestinationPlan,
+  durable: number,
+): Progress {
   // Without marks, nothing else tells whether the state that was replaced wrote here. Nor do they tell a shard that
   // the old state did not have.
   const marksTell = plan.qos === 'exactly-once' && !host.share
