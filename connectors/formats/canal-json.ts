@@ -49,7 +49,7 @@ class CanalJson implements Format {
   readonly #json = new JsonReader()
   /** A reader guesses each row's columns from its last row's, and old rows have other columns. */
   readonly #oldJson = new JsonReader()
-  readonly #tables = new Tables('cdc')
+  readonly #tables = new Tables('cdc', { hasWholeRows: true })
   readonly #databases = repeatedText()
   readonly #tableNames = repeatedText()
   readonly #keys = repeatedNames()

@@ -70,7 +70,8 @@ export function formatOptionProblems(options: FormatOptions): { option: FormatOp
 export async function loadFormat(options: FormatOptions, context: FormatContext): Promise<Format> {
   const entry = catalog.get(options.format)
   if (!entry) throw new UpsinkError('CONFIG', unknownFormatMessage(options.format))
-  const problems = formatOptionProblems(options)
+  const needsNoRegistry = context.schemas !== undefined && options.registry === undefined
+  const problems = formatOptionProblems(options).filter(({ option }) => !(needsNoRegistry && option === 'registry'))
   if (problems.length > 0) throw new UpsinkError('CONFIG', problems.map(({ message }) => message).join('; '))
   return (await entry.load())(options, context)
 }

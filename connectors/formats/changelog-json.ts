@@ -17,7 +17,7 @@ const OPS = new Vocabulary<Op>(['+I', '+U', '-U', '-D'])
 export function changelogJson(options: FormatOptions): Format {
   const json = new JsonReader()
   const decoder = new RowDecoder(declaredTypes(options, 'other'))
-  const table = new Tables('retract').unnamed(undefined, decoder.types)
+  const table = new Tables('retract', { hasWholeRows: true }).unnamed(undefined, decoder.types)
   return {
     decode(message, changes) {
       if (isTombstone(message)) return

@@ -7,7 +7,7 @@ import type { FormatContext, FormatOptions } from './options.ts'
 export { formatNames, registerFormat } from './catalog.ts'
 export type { CustomChange, CustomMessage, FormatDefinition } from './custom.ts'
 export { guessFormat } from './guess.ts'
-export type { FormatContext, FormatOptions, RegistryOptions } from './options.ts'
+export type { FormatContext, FormatOptions, RegistryOptions, SchemaSource } from './options.ts'
 export { type DeclaredType, parseColumnType } from './types/declared.ts'
 
 /** The format that the options name. When it refuses a message in another known format, the cause names that one. */
@@ -22,7 +22,8 @@ export async function createFormat(options: FormatOptions, context: FormatContex
         if (!hasCode(error, 'BAD_DATA')) throw error
         const guess = guessFormat(message)
         // Bytes alone do not tell one Avro format from another; those formats say it themselves, from the schema.
-        if (!guess || guess === options.format || (guess.endsWith('avro') && options.registry)) throw error
+        if (!guess || guess === options.format || (guess.endsWith('avro') && options.format.endsWith('avro')))
+          throw error
         throw badData(`the message seems to be ${guess}, but the format is set to ${options.format} (${error.message})`)
       }
     },

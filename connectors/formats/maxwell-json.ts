@@ -44,7 +44,7 @@ export function maxwellJson(options: FormatOptions, context: FormatContext): For
 class MaxwellJson implements Format {
   readonly #context: FormatContext
   readonly #json = new JsonReader()
-  readonly #tables = new Tables('cdc')
+  readonly #tables = new Tables('cdc', { hasWholeRows: true })
   readonly #databases = repeatedText()
   readonly #tableNames = repeatedText()
   readonly #namedKeys = repeatedNames()

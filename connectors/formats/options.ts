@@ -23,6 +23,13 @@ export interface FormatOptions {
 
 export type FormatOption = Exclude<keyof FormatOptions, 'format'>
 
+export interface SchemaSource {
+  /** A schema's text, after those of all that it refers to. Throws BAD_DATA if there is no such schema. */
+  schemaTexts(id: number, signal: AbortSignal): Promise<readonly string[]>
+}
+
 export interface FormatContext {
   readonly log: Pick<Logger, 'warn' | 'info'>
+  /** Takes the place of the options' registry, which may then be left out. */
+  readonly schemas?: SchemaSource
 }

@@ -10,11 +10,13 @@ type Part = string | undefined
 /** Hands out one object for each source table, for as long as nothing about it changes. */
 export class Tables {
   readonly #style: SourceTable['style']
+  readonly #hasWholeRows: boolean
   readonly #forms = new Map<string, SourceTable[]>()
   #lastParts: [Part, Part, Part] = [undefined, undefined, undefined]
   #last: SourceTable | undefined
 
-  constructor(style: SourceTable['style']) {
+  constructor(style: SourceTable['style'], { hasWholeRows = false } = {}) {
+    this.#hasWholeRows = hasWholeRows
     this.#style = style
   }
 
@@ -37,7 +39,7 @@ export class Tables {
     const known = forms.find((form) => form.types === types && isSameList(form.key, key))
     if (known) return known
     if (this.#forms.size >= MOST_TABLES) this.#forms.clear()
-    const table = { name, style: this.#style, key, types }
+    const table = { name, style: this.#style, key, types, hasWholeRows: this.#hasWholeRows }
     this.#forms.set(name, [table, ...forms.slice(0, MOST_FORMS - 1)])
     return table
   }

@@ -24,7 +24,7 @@ export class Upserts implements Format {
   readonly #keys: MessageKeys
   readonly #values: RowReader
   readonly #family: string
-  readonly #tables = new Tables('upsert')
+  readonly #tables = new Tables('upsert', { hasWholeRows: true })
   #joined: { key: ColumnTypes; value: ColumnTypes; both: ColumnTypes } | undefined
 
   constructor(keys: RowReader, values: RowReader, family: 'json' | 'avro') {

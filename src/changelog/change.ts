@@ -17,6 +17,8 @@ export interface SourceTable {
   /** The source's own key, where the messages name it. */
   readonly key: readonly string[] | undefined
   readonly types: ColumnTypes
+  /** Set where no change is ever partial or holds a placeholder. */
+  readonly hasWholeRows?: boolean
 }
 
 /** A place in the source database's log: non-negative safe integers, compared one by one. */

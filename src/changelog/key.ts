@@ -105,7 +105,15 @@ export function encodeKeyPart(json: string, isDecimal: boolean): Buffer {
   return scratch.copy()
 }
 
-function writeKeyPart(bytes: Buffer, view: DataView, start: number, end: number, isDecimal: boolean, out: ByteWriter) {
+/** Appends the encoding of the JSON value between `start` and `end`. */
+export function writeKeyPart(
+  bytes: Buffer,
+  view: DataView,
+  start: number,
+  end: number,
+  isDecimal: boolean,
+  out: ByteWriter,
+): void {
   const first = bytes[start]
   if (first === QUOTE) {
     const isNumber = isDecimal && canonicalNumber(bytes.toString('latin1', start + 1, end - 1)) !== undefined

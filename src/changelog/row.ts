@@ -39,11 +39,18 @@ export class Name {
   }
 }
 
+/** Where a row's JSON lies. */
+export interface RowText {
+  readonly view: DataView
+  readonly start: number
+  readonly end: number
+}
+
 /**
  * A valid JSON object on one line, left in the buffer that it came in, with the place of each field.
  * Fields are numbered from 0. Rows come from `JsonReader.readRow` and `RowBuilder`, and never change.
  */
-export class Row {
+export class Row implements RowText {
   readonly bytes: Buffer
   readonly view: DataView
   readonly start: number

@@ -16,13 +16,32 @@ export interface Rules {
   readonly sourceKey?: readonly string[]
 }
 
-interface Stored {
-  rules?: Rules
+/** What a sink's first row decides. */
+export interface Settlement {
+  readonly rules: Rules
+  /** For each key column, whether that row had a string there. */
+  readonly isStringKey: readonly boolean[]
+}
+
+/** `firstKey` is encoded. */
+export function settlementOf(rules: Rules, firstKey: Buffer): Settlement {
+  let at = 0
+  const isStringKey = rules.key.map(() => {
+    const start = at
+    at = keyPartEnd(firstKey, start, firstKey.length)
+    return isStringTag(firstKey[start])
+  })
+  return { rules, isStringKey }
+}
+
+interface Stored extends Partial<Settlement> {
   /** The column settings that the rules were settled under. */
   columns?: string
-  /** For each key column, whether the first row had a string there. */
-  isStringKey?: boolean[]
+  /** And how keys were spread, if over several shards. */
+  spread?: string
   types: [string, ColumnType][]
+  /** The source time of the change that last altered a type. */
+  typedAtMs?: number
   tables: string[]
   partitions: [topic: string, partition: number][]
 }
@@ -51,7 +70,7 @@ export class Catalog {
 
   /** Refuses settings that the stored rows were not written under. */
   checkSettings(sink: string): void {
-    const { rules, columns } = this.#document.value
+    const { rules, columns, spread } = this.#document.value
     if (!rules) return
     const refuse = (setting: string, before: unknown, now: unknown): never => {
       const change = `was ${JSON.stringify(before)} when its state was written, and is now ${JSON.stringify(now)}`
@@ -62,6 +81,17 @@ export class Catalog {
     const [before, now] = [matchColumns(rules), matchColumns({ key, match })]
     if (before && now ? !isSameSet(before, now) : before !== now) refuse('match', rules.match, match)
     if (columns !== this.#columnsJson()) refuse('columns setting', JSON.parse(columns ?? '{}'), this.#settings.columns)
+    if (spread !== this.#spreadJson()) {
+      const [stored, given] = [spread, this.#spreadJson()].map((json) => (json ? JSON.parse(json) : { shards: 1 }))
+      refuse('sharding', stored, given)
+    }
+  }
+
+  #spreadJson(): string | undefined {
+    const { shardCount = 1, partitioning } = this.#settings.sharding ?? {}
+    return shardCount > 1
+      ? JSON.stringify({ shards: shardCount, partitioner: partitioning?.partitioner, key: partitioning?.key })
+      : undefined
   }
 
   #columnsJson(): string {
@@ -97,17 +127,22 @@ export class Catalog {
     return this.#proposed
   }
 
-  /** Stores the rules that the first row came under, given its encoded key. */
-  settle(rules: Rules, firstKey: Buffer): void {
-    let at = 0
-    const isStringKey = rules.key.map(() => {
-      const start = at
-      at = keyPartEnd(firstKey, start, firstKey.length)
-      return isStringTag(firstKey[start])
+  /** Whether the rules depend on the first change. */
+  get hasDefaultedRules(): boolean {
+    return !this.#settings.key || !this.#settings.match
+  }
+
+  /** Only the first call counts. */
+  settle({ rules, isStringKey }: Settlement): void {
+    if (this.isSettled) return
+    Object.assign(this.#document.value, {
+      rules,
+      isStringKey,
+      columns: this.#columnsJson(),
+      spread: this.#spreadJson(),
     })
-    Object.assign(this.#document.value, { rules, isStringKey, columns: this.#columnsJson() })
     this.#changed()
-    if (!this.#settings.key || !this.#settings.match) {
+    if (this.hasDefaultedRules) {
       this.#log.info({ key: rules.key, match: rules.match }, 'settled the key and the match at the first change')
     }
   }
@@ -122,12 +157,19 @@ export class Catalog {
     return this.#document.value.isStringKey?.[column] ?? false
   }
 
-  /** A column keeps its place, and takes the type that it was last seen with. */
-  learnTypes(types: ColumnTypes): void {
-    const merged = [...new Map([...this.#document.value.types, ...types])]
-    if (JSON.stringify(merged) === JSON.stringify(this.#document.value.types)) return
-    this.#document.value.types = merged
+  /**
+   * A column keeps its place, and takes the type that it was last seen with; but a partition that lags brings no old
+   * type back, where source times show that. Gives whether anything changed.
+   */
+  learnTypes(types: ColumnTypes, sourceTimeMs: number | undefined): boolean {
+    const stored = this.#document.value
+    const isLate = sourceTimeMs !== undefined && sourceTimeMs < (stored.typedAtMs ?? 0)
+    const merged = [...new Map([...stored.types, ...types, ...(isLate ? stored.types : [])])]
+    if (JSON.stringify(merged) === JSON.stringify(stored.types)) return false
+    stored.types = merged
+    if (!isLate) stored.typedAtMs = sourceTimeMs
     this.#changed()
+    return true
   }
 
   tableId(name: string): number {
@@ -137,6 +179,10 @@ export class Catalog {
       this.#document.changed()
     }
     return tables.indexOf(name)
+  }
+
+  tableName(id: number): string {
+    return this.#document.value.tables[id]
   }
 
   partitionId(origin: Partition): number {

@@ -1,5 +1,6 @@
 import type { ColumnTypes } from '../changelog/columns.ts'
 import { KeyEncoder } from '../changelog/key.ts'
+import type { Row } from '../changelog/row.ts'
 import { Space } from '../state/spaces.ts'
 import { hashBytes } from '../support/bytes.ts'
 import { matchColumns, type Rules } from './catalog.ts'
@@ -32,7 +33,6 @@ export class EntryEncoder {
   fill(entry: RowEntry, step: Step, partitionId: number): void {
     const { row, table, change } = step
     const { parts } = entry
-    entry.row = row
     parts.length = 0
     parts.byte(Space.history)
     this.key.write(row, table.types, parts)
@@ -40,20 +40,28 @@ export class EntryEncoder {
     if (this.rules.sourceKey) this.#identity?.write(step.sourceRow, change.table.types, parts)
     else this.#identity?.write(row, table.types, parts)
     entry.identityEnd = parts.length
-    this.finish(entry, table.types)
+    this.finish(entry, row, table.types)
+    entry.tableId = table.id
+    entry.isNeededToFill = table.fillsFromSink
     writeProvenance(parts, partitionId, table.id, change)
   }
 
   /** Sets what follows from the entry's key, row and identity. */
-  finish(entry: RowEntry, types: ColumnTypes): void {
-    const equality = this.rules.match === 'row' ? this.equality(types) : undefined
-    entry.keyHash = hashBytes(entry.parts.view, 0, entry.keyEnd)
-    entry.equality = equality
+  finish(entry: RowEntry, row: Row, types: ColumnTypes): void {
+    this.finishRouted(entry, types)
+    const { equality } = entry
+    entry.row = row
     entry.replaces = equality === undefined
-    entry.hash = equality ? equality.hash(entry.row) : hashBytes(entry.parts.view, entry.keyEnd, entry.identityEnd)
+    entry.hash = equality ? equality.hash(row) : hashBytes(entry.parts.view, entry.keyEnd, entry.identityEnd)
   }
 
-  equality(types: ColumnTypes): RowEquality {
+  /** Sets what an entry does not bring along from another shard. */
+  finishRouted(entry: RowEntry, types: ColumnTypes): void {
+    entry.keyHash = hashBytes(entry.parts.view, 0, entry.keyEnd)
+    entry.equality = this.rules.match === 'row' ? this.#equality(types) : undefined
+  }
+
+  #equality(types: ColumnTypes): RowEquality {
     if (types !== this.#lastTypes) {
       this.#lastTypes = types
       this.#lastEquality = this.#equalities.get(types) ?? new RowEquality(this.#unmatched, types)

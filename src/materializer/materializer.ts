@@ -7,12 +7,14 @@ import type { Row } from '../changelog/row.ts'
 import { RowBuilder } from '../changelog/row-builder.ts'
 import type { Shard } from '../state/shard.ts'
 import { viewOf } from '../support/bytes.ts'
-import type { Catalog, Rules } from './catalog.ts'
+import { type Catalog, type Rules, type Settlement, settlementOf } from './catalog.ts'
 import type { Counters } from './counters.ts'
 import { EntryEncoder } from './entry-encoder.ts'
 import { NetChangeRecorder } from './net-change-recorder.ts'
+import type { Peers } from './peers.ts'
 import { type Provenance, provenanceAt } from './provenance.ts'
-import { provenanceStart, RowEntry, rowEnd, rowStart } from './row-entry.ts'
+import { RoutedRows } from './routed-rows.ts'
+import { HERE, provenanceStart, RowEntry, rowEnd, rowStart } from './row-entry.ts'
 import type { TableSettings } from './settings.ts'
 import type { SinkTable, Step } from './step.ts'
 import { UnmatchedLog } from './unmatched-log.ts'
@@ -35,10 +37,14 @@ export class Materializer {
   readonly unmatched: UnmatchedLog
   readonly waiting: WaitingRetractions
   onEmit: EmitListener | undefined
+  /** Whether the listener lets retractions wait, as they do without one. Only each key's changes are then in order. */
+  mayEmitLate = false
   readonly #shard: Shard
   readonly #settings: TableSettings
   readonly #catalog: Catalog
   readonly #counters: Counters
+  readonly #peers: Peers | undefined
+  readonly #routedRows: RoutedRows
   readonly #entries: RowEntry[] = []
   readonly #copies = new RowBuilder()
   #encoder: EntryEncoder | undefined
@@ -48,17 +54,21 @@ export class Materializer {
   #watchedRetraction: Row | undefined
   #watchedRow: Row | undefined
 
-  constructor(shard: Shard, settings: TableSettings, catalog: Catalog, counters: Counters, log: Logger) {
+  constructor(shard: Shard, settings: TableSettings, catalog: Catalog, counters: Counters, log: Logger, peers?: Peers) {
+    this.#peers = peers
+    this.#routedRows = new RoutedRows(shard.slot())
     this.#shard = shard
     this.#settings = settings
     this.#catalog = catalog
     this.#counters = counters
     this.histories = new Histories(() => shard.slot(), strategyFor(settings.strategy), settings.ttlMs, counters)
     this.netChanges = new NetChangeRecorder(shard, this.histories)
-    this.unmatched = new UnmatchedLog(catalog, counters, log)
-    this.waiting = new WaitingRetractions(shard.documents, (entry) =>
-      this.#encoderFor(catalog.rules as Rules).finish(entry, catalog.shape?.types ?? NO_TYPES),
-    )
+    this.unmatched = new UnmatchedLog(shard, catalog, counters, log)
+    this.waiting = new WaitingRetractions(shard.documents, (entry, row) => {
+      this.#encoderFor(catalog.rules as Rules).finish(entry, row, catalog.shape?.types ?? NO_TYPES)
+      entry.owner = this.#ownerOf(entry)
+      entry.isNeededToFill = true
+    })
     shard.writeNetChanges = (out) => this.netChanges.drainTo(out)
   }
 
@@ -69,9 +79,18 @@ export class Materializer {
 
   prepare(steps: readonly Step[], partitionId: number): void {
     for (let i = 0; i < steps.length; i++) {
-      if (this.#queued + i === this.#entries.length) this.#entries.push(new RowEntry(steps[i].row))
+      if (this.#queued + i === this.#entries.length) this.#entries.push(new RowEntry())
       this.#encoderFor(steps[i].table.rules).fill(this.#entries[this.#queued + i], steps[i], partitionId)
     }
+  }
+
+  /** What the prepared steps would settle, as the sink's first. */
+  settlementBy(steps: readonly Step[]): Settlement {
+    return settlementOf(steps[0].table.rules, this.#entries[this.#queued].key())
+  }
+
+  #ownerOf({ parts, keyEnd }: RowEntry): number {
+    return this.#peers === undefined ? HERE : this.#peers.ownerOf(parts.bytes, parts.view, 1, keyEnd)
   }
 
   /** With `mayWait`, a last retraction that could be half an update waits for the partition's next message. */
@@ -84,25 +103,45 @@ export class Materializer {
   ): void {
     const entries = this.#entries
     const first = this.#queued
-    if (steps.length > 0 && !this.#catalog.isSettled) this.#catalog.settle(steps[0].table.rules, entries[first].key())
     for (let i = 0; i < steps.length; i++) {
-      const { isAdd, change } = steps[i]
+      const { isAdd, change, isOnlyIfVisible } = steps[i]
       const entry = entries[first + i]
       const next = i + 1 < steps.length ? steps[i + 1] : undefined
       entry.partitionId = partitionId
       entry.ttlMs = ttlMs
+      entry.owner = this.#ownerOf(entry)
       if (isAdd) {
         entry.action = 'add'
       } else if (next?.isAdd && next.change === change && entry.isSameAs(entries[first + i + 1])) {
         entry.action = 'nothing'
         entries[first + i + 1].replaces = true
+      } else if (isOnlyIfVisible) {
+        entry.action = 'retract if visible'
       } else if (mayWait && !next && (change.op === '-U' || change.mayPrecedeAdd)) {
         entry.action = change.op === '-U' ? 'wait for +U' : 'wait for an add'
       } else {
         entry.action = change.op === 'tombstone' ? 'retract if there' : 'retract'
       }
     }
-    this.#queued += steps.length
+    this.#enqueue(steps.length, nowMs)
+  }
+
+  /** The entry to fill for `acceptRouted`. */
+  spareEntry(): RowEntry {
+    if (this.#queued === this.#entries.length) this.#entries.push(new RowEntry())
+    return this.#entries[this.#queued]
+  }
+
+  /** Queues the spare entry, which another shard has prepared. */
+  acceptRouted(entry: RowEntry, nowMs: number): void {
+    const { rules, shape } = this.#catalog
+    this.#encoderFor(rules as Rules).finishRouted(entry, shape?.types ?? NO_TYPES)
+    entry.owner = HERE
+    this.#enqueue(1, nowMs)
+  }
+
+  #enqueue(count: number, nowMs: number): void {
+    this.#queued += count
     this.#nowMs = nowMs
     if (this.#queued >= QUEUE_LENGTH) this.flush()
   }
@@ -113,25 +152,46 @@ export class Materializer {
     const count = this.#queued
     const nowMs = this.#nowMs
     this.#queued = 0
-    const warmed = Math.min(count, hashes.length)
-    for (let i = 0; i < warmed; i++) hashes[i] = entries[i].keyHash
+    let warmed = 0
+    for (let i = 0; i < count && warmed < hashes.length; i++)
+      if (entries[i].owner === HERE) hashes[warmed++] = entries[i].keyHash
     this.#shard.warmUp(hashes, warmed)
     for (let i = 0; i < count; i++) {
       const entry = entries[i]
       const { action } = entry
       if (this.waiting.count > 0) this.retractAll(this.waiting.takeBefore(entry), nowMs)
-      if (action === 'add') this.#add(entry, nowMs)
-      else if (action === 'retract' || action === 'retract if there') this.#retract(entry, nowMs)
-      else if (action !== 'nothing') {
-        entries[i] = new RowEntry(entry.row)
+      if (action === 'wait for +U' || action === 'wait for an add') {
+        entries[i] = new RowEntry()
         this.waiting.add(entry, nowMs + (action === 'wait for +U' ? WAIT_MS.updateBefore : WAIT_MS.delete))
-      }
+      } else if (action !== 'nothing') this.#apply(entry, nowMs)
     }
     if (entries.length > 8 * QUEUE_LENGTH) entries.length = QUEUE_LENGTH
   }
 
   retractAll(entries: readonly RowEntry[], nowMs: number): void {
-    for (const entry of entries) this.#retract(entry, nowMs)
+    for (const entry of entries) this.#apply(entry, nowMs)
+  }
+
+  /** Applies all that has been accepted, and lets no retraction wait on. */
+  flushWaiting(nowMs: number): void {
+    this.flush()
+    this.retractAll(
+      this.waiting.take(() => true),
+      nowMs,
+    )
+  }
+
+  #apply(entry: RowEntry, nowMs: number): void {
+    if (entry.owner !== HERE) this.#send(entry)
+    else if (entry.action === 'add') this.#add(entry, nowMs)
+    else this.#retract(entry, nowMs)
+  }
+
+  #send(entry: RowEntry): void {
+    if (entry.row === this.#watchedRetraction)
+      this.#watchedRow = this.#routedRows.get(entry.parts.view, 1, entry.keyEnd)
+    if (entry.isNeededToFill) this.#routedRows.follow(entry)
+    this.#peers?.send(entry)
   }
 
   #add(entry: RowEntry, nowMs: number): void {
@@ -150,6 +210,10 @@ export class Materializer {
     const { histories } = this
     histories.head.openHashed(entry.parts.view, 0, entry.keyEnd, entry.keyHash)
     if (entry.row === this.#watchedRetraction) this.#watchedRow = this.#copyOfNewest()
+    if (entry.action === 'retract if visible') {
+      const newest = histories.newest()
+      if (!newest || !entry.hasRowOf(newest.view, newest.at)) return
+    }
     this.netChanges.beforeChange()
     const retracted = histories.retract(entry, nowMs)
     this.netChanges.afterChange()
@@ -202,11 +266,14 @@ export class Materializer {
     return this.#encoderFor(table.rules).key.isWholeIn(row)
   }
 
-  /** A copy of the visible row under this row's key. */
+  /** A copy of the visible row under this row's key; of another shard's key, the last that was sent there. */
   visibleRow(row: Row, table: SinkTable): Row | undefined {
     this.flush()
     const key = this.#encoderFor(table.rules).key.encode(row, table.types)
-    this.histories.open(viewOf(key), 0, key.length)
+    const view = viewOf(key)
+    if (this.#peers && this.#peers.ownerOf(key, view, 0, key.length) !== HERE)
+      return this.#routedRows.get(view, 0, key.length)
+    this.histories.open(view, 0, key.length)
     return this.#copyOfNewest()
   }
 

@@ -3,6 +3,9 @@
 //   partition id | offset | table id | source time in ms plus one, or 0 | parts in the log position | each part
 
 import type { Change, LogPosition } from '../changelog/change.ts'
+import type { Row } from '../changelog/row.ts'
+import { RowBuilder } from '../changelog/row-builder.ts'
+import type { Slot } from '../state/slot.ts'
 import { type ByteWriter, LONGEST_VARINT_BYTES, putVarint, VarintReader } from '../support/bytes.ts'
 
 export interface Provenance {
@@ -46,4 +49,38 @@ export function readProvenance(reader: VarintReader): Provenance {
 
 export function provenanceAt(view: DataView, at: number): Provenance {
   return readProvenance(new VarintReader(view, at))
+}
+
+const copies = new RowBuilder()
+
+/** A copy of the row in an open record that holds a provenance and then a row. */
+export function rowAfterProvenance({ view, start, length }: Slot): Row {
+  const reader = new VarintReader(view, start)
+  readProvenance(reader)
+  return copies.copy(view, reader.at, start + length)
+}
+
+/** One shard's ids, by another's. */
+export interface Renumbering {
+  readonly partitionIds: readonly number[]
+  readonly tableIds: readonly number[]
+}
+
+/** Appends another shard's provenance to `to.parts`, with this shard's ids, and notes those. */
+export function copyProvenance(
+  view: DataView,
+  start: number,
+  end: number,
+  ids: Renumbering,
+  to: { readonly parts: ByteWriter; partitionId: number; tableId: number },
+): void {
+  const reader = new VarintReader(view, start)
+  const { parts } = to
+  to.partitionId = ids.partitionIds[reader.next()]
+  const offset = reader.next()
+  to.tableId = ids.tableIds[reader.next()]
+  parts.varint(to.partitionId)
+  parts.varint(offset)
+  parts.varint(to.tableId)
+  parts.range(view, reader.at, end)
 }

@@ -5,7 +5,7 @@
 // The identity is the match's columns, encoded as a key is. It is empty under `row`, and where the key holds them all.
 
 import { type Entry, entryLength } from '../../strategies/history.ts'
-import type { Row } from '../changelog/row.ts'
+import type { RowText } from '../changelog/row.ts'
 import { ByteWriter, copyBytes, equalBytes } from '../support/bytes.ts'
 import type { RowEquality } from './row-equality.ts'
 
@@ -25,6 +25,15 @@ export function rowEnd(view: DataView, at: number): number {
   return at + entryLength(view, at)
 }
 
+/** The owner of a key that this shard has. */
+export const HERE = -1
+
+const NO_ROW: RowText = { view: new DataView(new ArrayBuffer(0)), start: 0, end: 0 }
+
+/** `retract if visible` leaves the history alone unless it shows these very bytes. Neither `if` counts a miss. */
+type Action =
+  'add' | 'retract' | 'retract if there' | 'retract if visible' | 'wait for +U' | 'wait for an add' | 'nothing'
+
 /** A step made ready for a history. The materializer fills a few of these again and again. */
 export class RowEntry implements Entry {
   /** The key of the history's record, the identity and the provenance, one after another. */
@@ -34,18 +43,19 @@ export class RowEntry implements Entry {
   identityEnd = 0
   hash = 0
   replaces = false
-  row: Row
+  row: RowText = NO_ROW
   /** Under `row`; otherwise the identity decides. */
   equality: RowEquality | undefined = undefined
 
-  action: 'add' | 'retract' | 'retract if there' | 'wait for +U' | 'wait for an add' | 'nothing' = 'retract'
+  action: Action = 'retract'
   partitionId = 0
+  tableId = 0
+  /** The shard that has its key. */
+  owner = HERE
+  /** Whether a later message may need its row, should that go to another shard. */
+  isNeededToFill = false
   /** For destinations, where messages can name one. */
   ttlMs: number | undefined = undefined
-
-  constructor(row: Row) {
-    this.row = row
-  }
 
   get sizeBytes(): number {
     return HEADER_BYTES + this.parts.length - this.keyEnd + this.row.end - this.row.start
@@ -66,6 +76,13 @@ export class RowEntry implements Entry {
     const length = this.identityEnd - this.keyEnd
     if (view.getUint16(at + IDENTITY_LENGTH, true) !== length) return false
     return equalBytes(this.parts.view, this.keyEnd, view, at + HEADER_BYTES, length)
+  }
+
+  hasRowOf(view: DataView, at: number): boolean {
+    const { row } = this
+    const start = rowStart(view, at)
+    const length = row.end - row.start
+    return rowEnd(view, at) - start === length && equalBytes(row.view, row.start, view, start, length)
   }
 
   hasKeyOf(other: RowEntry): boolean {

@@ -1,7 +1,7 @@
 import { type ColumnTypes, NO_TYPES } from '../changelog/columns.ts'
 import { parseRow } from '../changelog/json-reader.ts'
 import { fieldHash, QUOTE } from '../changelog/json-scanner.ts'
-import { Name, type Row } from '../changelog/row.ts'
+import { Name, type Row, type RowText } from '../changelog/row.ts'
 import { canonicalJson, canonicalNumber, parseValue } from '../changelog/values.ts'
 import { equalBytes, sliceOf } from '../support/bytes.ts'
 
@@ -31,18 +31,19 @@ export class RowEquality {
     return hash
   }
 
-  equals(row: Row, stored: DataView, start: number, end: number): boolean {
+  equals(row: RowText, stored: DataView, start: number, end: number): boolean {
     if (end - start === row.end - row.start && equalBytes(row.view, row.start, stored, start, end - start)) return true
-    return this.differences(row, parseRow(sliceOf(stored, start, end))).length === 0
+    return this.differences(row, { view: stored, start, end }).length === 0
   }
 
   /** The columns that count and differ, or that only one row has. */
-  differences(a: Row, b: Row): string[] {
+  differences(a: RowText, b: RowText): string[] {
     const [ofA, ofB] = [this.#values(a), this.#values(b)]
     return [...new Set([...ofA.keys(), ...ofB.keys()])].filter((column) => ofA.get(column) !== ofB.get(column))
   }
 
-  #values(row: Row): Map<string, string> {
+  #values({ view, start, end }: RowText): Map<string, string> {
+    const row = parseRow(sliceOf(view, start, end))
     const values = new Map<string, string>()
     for (let field = 0; field < row.fieldCount; field++) {
       const column = row.name(field)

@@ -1,4 +1,5 @@
 import type { StrategySettings } from '../../strategies/index.ts'
+import type { Sharding } from '../cluster/routing/sharding.ts'
 
 export type MatchSetting = 'row' | 'key' | readonly string[]
 
@@ -17,6 +18,8 @@ export interface TableSettings {
   readonly columns: ColumnSettings
   readonly strategy: StrategySettings
   readonly ttlMs: number | undefined
+  /** Set where the sink has several shards. */
+  readonly sharding?: Sharding | undefined
 }
 
 export function includesAll(columns: readonly string[], wanted: readonly string[]): boolean {

@@ -9,6 +9,8 @@ export interface SinkTable {
   readonly rules: Rules
   /** In the sink's names. */
   readonly types: ColumnTypes
+  /** Whether its changes may leave out values that the sink's visible row then has to give. */
+  readonly fillsFromSink: boolean
 }
 
 /** One add or retraction of a whole row. A retraction and then an add from the same change are an update. */
@@ -20,4 +22,6 @@ export interface Step {
   readonly sourceRow: Row
   readonly table: SinkTable
   readonly change: Change
+  /** On a retraction whose row another source key's may have overwritten, which must then stay. */
+  readonly isOnlyIfVisible: boolean
 }

@@ -1,28 +1,42 @@
 import type { Logger } from 'pino'
 import type { Histories } from '../../strategies/histories.ts'
+import type { EntryPlace } from '../../strategies/history.ts'
 import type { TableShape } from '../changelog/columns.ts'
 import { parseRow } from '../changelog/json-reader.ts'
 import { keyJson } from '../changelog/key.ts'
 import { describePosition } from '../changelog/message.ts'
+import { Name, type Row } from '../changelog/row.ts'
+import { parseValue, type Value } from '../changelog/values.ts'
+import type { Shard } from '../state/shard.ts'
 import { sliceOf, viewOf } from '../support/bytes.ts'
 import { LogLimit } from '../support/log-limit.ts'
 import type { Catalog } from './catalog.ts'
 import type { Counters } from './counters.ts'
 import { provenanceAt } from './provenance.ts'
-import { type RowEntry, rowEnd, rowStart } from './row-entry.ts'
+import { provenanceStart, type RowEntry, rowEnd, rowStart } from './row-entry.ts'
 import { RowEquality } from './row-equality.ts'
+import { type ColumnDifference, UnmatchedNotes } from './unmatched-notes.ts'
 
-/** A longer history is not loaded for the sake of a log line: only its newest row is compared. */
+/** A longer history is not loaded for the sake of a note: only its newest row is compared. */
 const MOST_ROWS_COMPARED = 100
+/** Nor is a short one in a flood: past a first allowance, one hidden row is compared for each message. */
+const ALLOWED_COMPARISONS = 10_000
+const MOST_DIFFERENCES = 16
+const LONGEST_VALUE = 120
+const NO_KEY = Buffer.alloc(0)
 
-/** Counts retractions that match no row, and logs a few with the columns in which the nearest row differs. */
+/** Counts and notes retractions that match no row, with the columns in which the nearest row differs, and logs a few. */
 export class UnmatchedLog {
+  readonly notes: UnmatchedNotes
   readonly #limit = new LogLimit()
   readonly #catalog: Catalog
   readonly #counters: Counters
   readonly #log: Logger
+  /** The message count at which the comparisons so far are paid for. */
+  #paidAtMessage = 0
 
-  constructor(catalog: Catalog, counters: Counters, log: Logger) {
+  constructor(shard: Shard, catalog: Catalog, counters: Counters, log: Logger) {
+    this.notes = new UnmatchedNotes(shard, counters)
     this.#catalog = catalog
     this.#counters = counters
     this.#log = log
@@ -31,28 +45,77 @@ export class UnmatchedLog {
   /** The entry's history must be open. */
   note(entry: RowEntry, histories: Histories, nowMs: number): void {
     const total = ++this.#counters.unmatchedRetractions
+    const position = this.#positionAt(entry.parts.view, entry.identityEnd)
+    const liveRows = histories.size
+    const row = parseRow(sliceOf(entry.row.view, entry.row.start, entry.row.end))
+    const near = nearestTo(row, this.#candidates(histories))
+    const differingColumns = near && (entry.equality ?? new RowEquality()).differences(entry.row, near.row)
+    const nearest = near && this.#positionAt(near.view, provenanceStart(near.view, near.at))
+    const differences = (differingColumns ?? [])
+      .slice(0, MOST_DIFFERENCES)
+      .map((column) => differenceIn(column, row, near?.row as Row))
+    const time = new Date(nowMs).toISOString()
+    this.notes.add({ key: entry.key(), note: { number: total, time, position, liveRows, nearest, differences } })
     if (!this.#limit.allows(nowMs)) return
-    const { partitionId, offset } = provenanceAt(entry.parts.view, entry.identityEnd)
-    const newest = histories.newest()
-    const places =
-      newest && histories.size > MOST_ROWS_COMPARED
-        ? [newest]
-        : histories.entries().map(({ entry: stored }) => ({ view: viewOf(stored), at: 0 }))
-    const equality = entry.equality ?? new RowEquality()
-    const [differingColumns] = places
-      .map(({ view, at }) =>
-        equality.differences(entry.row, parseRow(sliceOf(view, rowStart(view, at), rowEnd(view, at)))),
-      )
-      .sort((a, b) => a.length - b.length)
     const key = keyJson(this.#catalog.shape as TableShape, entry.key())
-    const position = describePosition(this.#catalog.partition(partitionId), offset)
-    this.#log.warn({ key, position, liveRows: histories.size, differingColumns, total }, 'a retraction matches no row')
+    this.#log.warn({ key, position, liveRows, differingColumns, total }, 'a retraction matches no row')
   }
 
   /** For a delete that carries only a source key under which no row is stored. */
-  noteUnknownSourceKey(sourceKey: () => string, position: () => string, nowMs: number): void {
+  noteUnknownSourceKey(describeKey: () => string, describePlace: () => string, nowMs: number): void {
     const total = ++this.#counters.unmatchedRetractions
-    if (!this.#limit.allows(nowMs)) return
-    this.#log.warn({ sourceKey: sourceKey(), position: position(), total }, 'a retraction matches no row')
+    const [sourceKey, position, time] = [describeKey(), describePlace(), new Date(nowMs).toISOString()]
+    this.notes.add({ key: NO_KEY, note: { number: total, time, position, sourceKey, liveRows: 0, differences: [] } })
+    if (this.#limit.allows(nowMs)) this.#log.warn({ sourceKey, position, total }, 'a retraction matches no row')
   }
+
+  #candidates(histories: Histories): EntryPlace[] {
+    const { size } = histories
+    if (size === 0) return []
+    const { messages } = this.#counters
+    const paidAtMessage = Math.max(this.#paidAtMessage, messages) + size
+    if (size === 1 || size > MOST_ROWS_COMPARED || paidAtMessage > messages + ALLOWED_COMPARISONS)
+      return [histories.newest() as EntryPlace]
+    this.#paidAtMessage = paidAtMessage
+    return histories.entries().map(({ entry }) => ({ view: viewOf(entry), at: 0 }))
+  }
+
+  #positionAt(view: DataView, at: number): string {
+    const { partitionId, offset } = provenanceAt(view, at)
+    return describePosition(this.#catalog.partition(partitionId), offset)
+  }
+}
+
+/** The oldest of those with the most columns alike. Hashes are enough for that. */
+function nearestTo(row: Row, places: readonly EntryPlace[]): (EntryPlace & { row: Row }) | undefined {
+  let nearest: (EntryPlace & { row: Row }) | undefined
+  let mostAlike = -1
+  for (const { view, at } of places) {
+    const live = parseRow(sliceOf(view, rowStart(view, at), rowEnd(view, at)))
+    let alike = 0
+    for (let field = 0; field < row.fieldCount; field++) {
+      const same = live.findFieldOf(row, field)
+      if (same >= 0 && live.valueHash(same) === row.valueHash(field)) alike++
+    }
+    if (alike > mostAlike) nearest = { view, at, row: live }
+    mostAlike = Math.max(mostAlike, alike)
+  }
+  return nearest
+}
+
+function differenceIn(column: string, retracted: Row, live: Row): ColumnDifference {
+  const name = new Name(column)
+  const [one, other] = [retracted, live].map((row) => (row.find(name) < 0 ? '' : row.valueJson(row.find(name))))
+  let parting = 0
+  while (parting < one.length && one[parting] === other[parting]) parting++
+  return { column: column.slice(0, LONGEST_VALUE), retracted: excerpt(one, parting), live: excerpt(other, parting) }
+}
+
+/** A value, or the part of a long one's text around a place. */
+function excerpt(json: string, place: number): Value | undefined {
+  if (json.length <= LONGEST_VALUE) return json === '' ? undefined : parseValue(Buffer.from(json))
+  const start = Math.max(0, place - LONGEST_VALUE / 2)
+  const end = start + LONGEST_VALUE
+  // A cut through a surrogate pair becomes a replacement character.
+  return `${start > 0 ? '…' : ''}${Buffer.from(json.slice(start, end))}${end < json.length ? '…' : ''}`
 }

@@ -1,5 +1,8 @@
 import { parseRow } from '../changelog/json-reader.ts'
+import type { Row } from '../changelog/row.ts'
 import type { Document, Documents } from '../state/documents.ts'
+import { sliceOf } from '../support/bytes.ts'
+import { provenanceAt } from './provenance.ts'
 import { RowEntry } from './row-entry.ts'
 
 export interface WaitingRetraction {
@@ -26,13 +29,14 @@ export class WaitingRetractions {
   readonly #keyHashes = new Set<number>()
 
   /** `finish` completes an entry that was read back. */
-  constructor(documents: Documents, finish: (entry: RowEntry) => void) {
+  constructor(documents: Documents, finish: (entry: RowEntry, row: Row) => void) {
     this.#document = documents.open('waiting', [])
     this.#waiting = []
     for (const [parts, keyEnd, identityEnd, row, partitionId, dueMs] of this.#document.value as Stored[]) {
-      const entry = Object.assign(new RowEntry(parseRow(Buffer.from(row))), { keyEnd, identityEnd, partitionId })
+      const entry = Object.assign(new RowEntry(), { keyEnd, identityEnd, partitionId })
       entry.parts.buffer(Buffer.from(parts, 'base64'))
-      finish(entry)
+      entry.tableId = provenanceAt(entry.parts.view, identityEnd).tableId
+      finish(entry, parseRow(Buffer.from(row)))
       this.#list({ entry, dueMs })
     }
     this.#document.value = { toJSON: () => this.#waiting.map(toStored) }
@@ -84,7 +88,7 @@ function toStored({ entry, dueMs }: WaitingRetraction): Stored {
     entry.parts.written().toString('base64'),
     entry.keyEnd,
     entry.identityEnd,
-    String(entry.row),
+    sliceOf(entry.row.view, entry.row.start, entry.row.end).toString(),
     entry.partitionId,
     dueMs,
   ]

@@ -32,10 +32,17 @@ export class Floors {
     this.#document.changed()
   }
 
+  hasAny(tableId: number): boolean {
+    const { floors } = this.#document.value
+    return tableId < floors.length && Boolean(floors[tableId])
+  }
+
   /** Whether a change that arrives now is from before a truncate. */
   isUnder(tableId: number, change: Moment): boolean {
-    const { floors } = this.#document.value
-    return tableId < floors.length && (floors[tableId]?.some((floor) => isBefore(change, floor)) ?? false)
+    return (
+      this.hasAny(tableId) &&
+      (this.#document.value.floors[tableId] as Moment[]).some((floor) => isBefore(change, floor))
+    )
   }
 
   get needsSweep(): boolean {

@@ -1,7 +1,7 @@
 // Messages that wait, in a queue for each source key. Values are JSON.
 //
 //   queue     the space | id              { first, end, sinceMs }
-//   message   the space | id | ordinal    { message, changeIndex, novelty }
+//   message   the space | id | ordinal    { message, changeIndex, novelty, number }
 
 import type { Message } from '../changelog/message.ts'
 import { restoreMessage, type StoredMessage, storeMessage } from '../changelog/stored-message.ts'
@@ -35,9 +35,10 @@ export class HeldMessages {
   readonly #shard: Shard
   readonly #slot: Slot
   /** `woken` has the ids, in hex, of the queues whose first message is to be tried again. */
-  readonly #document: Document<{ count: number; woken: string[] }>
+  readonly #document: Document<{ count: number; woken: string[]; lastNumber?: number }>
   /** Not stored: after a restart, what they wait for may yet come. */
   readonly #overdue = new Set<string>()
+  readonly #marks = new Set<{ readonly lastNumber: number; left: number }>()
 
   constructor(shard: Shard) {
     this.#shard = shard
@@ -59,10 +60,23 @@ export class HeldMessages {
 
   hold(id: Buffer, held: HeldMessage): void {
     const queue = this.#queue(id) ?? { first: 0, end: 0, sinceMs: this.#shard.nowMs() }
-    this.#write(keyIn(Space.heldMessage, id, ordinal(queue.end++)), { ...held, message: storeMessage(held.message) })
+    const number = (this.#document.value.lastNumber ?? 0) + 1
+    this.#document.value.lastNumber = number
+    this.#write(keyIn(Space.heldMessage, id, ordinal(queue.end++)), {
+      ...held,
+      message: storeMessage(held.message),
+      number,
+    })
     this.#write(keyIn(Space.heldQueue, id), queue)
     this.#document.value.count++
     this.#document.changed()
+  }
+
+  /** Gives a test of whether all the messages that are held now have gone on. */
+  mark(): () => boolean {
+    const mark = { lastNumber: this.#document.value.lastNumber ?? 0, left: this.count }
+    if (mark.left > 0) this.#marks.add(mark)
+    return () => mark.left === 0
   }
 
   wake(id: Buffer): void {
@@ -101,7 +115,12 @@ export class HeldMessages {
     const [hex] = this.#document.value.woken
     const id = Buffer.from(hex, 'hex')
     const queue = this.#queue(id) as Queue
-    this.#write(keyIn(Space.heldMessage, id, ordinal(queue.first++)), undefined)
+    const key = keyIn(Space.heldMessage, id, ordinal(queue.first++))
+    for (const mark of this.#marks) {
+      const { number = 0 } = this.#read(key) as { number?: number }
+      if (number <= mark.lastNumber && --mark.left === 0) this.#marks.delete(mark)
+    }
+    this.#write(key, undefined)
     const isEmpty = queue.first === queue.end
     this.#write(keyIn(Space.heldQueue, id), isEmpty ? undefined : { ...queue, sinceMs: this.#shard.nowMs() })
     if (isEmpty) this.#document.value.woken.shift()

@@ -10,7 +10,7 @@
 //   key:    the space | the new key's id
 //   value:  the create's provenance | the old row as JSON
 
-import type { Change } from '../changelog/change.ts'
+import type { Change, LogPosition } from '../changelog/change.ts'
 import { parseRow } from '../changelog/json-reader.ts'
 import type { Row } from '../changelog/row.ts'
 import { readProvenance, writeProvenance } from '../materializer/provenance.ts'
@@ -26,7 +26,7 @@ const NO_ROW = 'null'
 export interface Move {
   readonly from: Buffer
   readonly to: Buffer
-  readonly change: Change
+  readonly position: LogPosition | undefined
 }
 
 export class KeyChanges {
@@ -58,19 +58,19 @@ export class KeyChanges {
     else if (isDeleteToCome) this.#slot.set(noteKey(move), Buffer.alloc(0))
   }
 
-  remember(move: Move, oldRow: Row, partitionId: number, tableId: number): void {
+  remember(move: Move, oldRow: Row, partitionId: number, tableId: number, create: Change): void {
     const value = new ByteWriter()
-    writeProvenance(value, partitionId, tableId, move.change)
+    writeProvenance(value, partitionId, tableId, create)
     value.range(oldRow.view, oldRow.start, oldRow.end)
     this.#slot.set(keyIn(Space.movedRow, move.to), value.written())
   }
 
-  remembered({ to, change }: Move): Row | undefined {
+  remembered({ to, position: movedAt = [] }: Move): Row | undefined {
     const value = this.#slot.get(keyIn(Space.movedRow, to))
     if (!value) return undefined
     const reader = new VarintReader(viewOf(value), 0)
     const { position = [] } = readProvenance(reader)
-    return comparePositions(position, change.position ?? []) === 0 ? parseRow(value, reader.at) : undefined
+    return comparePositions(position, movedAt) === 0 ? parseRow(value, reader.at) : undefined
   }
 
   /** For a key that is deleted for good. */
@@ -83,6 +83,6 @@ export class KeyChanges {
   }
 }
 
-function noteKey({ from, to, change }: Move): Buffer {
-  return keyIn(Space.keyChange, from, to, Buffer.from(JSON.stringify(change.position ?? [])))
+function noteKey({ from, to, position = [] }: Move): Buffer {
+  return keyIn(Space.keyChange, from, to, Buffer.from(JSON.stringify(position)))
 }

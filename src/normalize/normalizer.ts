@@ -6,6 +6,7 @@ import type { Row } from '../changelog/row.ts'
 import type { Catalog } from '../materializer/catalog.ts'
 import type { Counters } from '../materializer/counters.ts'
 import type { Materializer } from '../materializer/materializer.ts'
+import type { Peers } from '../materializer/peers.ts'
 import { provenanceAt } from '../materializer/provenance.ts'
 import type { Step } from '../materializer/step.ts'
 import type { Shard } from '../state/shard.ts'
@@ -17,6 +18,7 @@ import { HeldMessages, type ResumedMessage } from './held-messages.ts'
 import { HighMarks, type Novelty } from './high-marks.ts'
 import { KeyChanges, type Move } from './key-changes.ts'
 import { LastDelete } from './last-delete.ts'
+import { Moves } from './moves.ts'
 import { fillPlaceholders } from './placeholders.ts'
 import { Projection } from './projection.ts'
 import { SourceRows } from './source-rows.ts'
@@ -33,6 +35,8 @@ const NO_COLUMNS: readonly string[] = []
 export class Normalizer {
   readonly floors: Floors
   readonly held: HeldMessages
+  readonly moves: Moves
+  readonly #peers: Peers | undefined
   readonly #shard: Shard
   readonly #catalog: Catalog
   readonly #materializer: Materializer
@@ -62,6 +66,8 @@ export class Normalizer {
     this.#highMarks = new HighMarks(shard.documents)
     this.#sourceRows = new SourceRows(shard.slot())
     this.#keyChanges = new KeyChanges(shard)
+    this.#peers = settings.peers
+    this.moves = new Moves(this.#keyChanges, this.held, catalog, settings.peers)
     this.#lastDelete = new LastDelete(materializer)
   }
 
@@ -76,10 +82,10 @@ export class Normalizer {
   normalize(change: Change, changeIndex: number): boolean {
     const table = this.#plans.wantedTable(change, this.#partitionId)
     if (table === undefined) return this.#later(() => this.#counters.filteredChanges++)
-    if (change.op === 'truncate') return this.#later(() => this.floors.raise(this.#catalog.tableId(table.name), change))
+    if (change.op === 'truncate') return this.#later(() => this.#truncate(table.name, change))
     // A tombstone says too little to settle the defaults by, and has nothing to delete before they are.
     if (change.op === 'tombstone' && (!this.#catalog.isSettled || this.#catalog.rules?.match === 'row')) return true
-    const plan = this.#plans.of(table)
+    const plan = this.#plans.of(table, change.sourceTimeMs)
     const image = change.row as Row
     const hasSourceKey = plan.sourceKey !== undefined && (plan.isKeyNamed || plan.sourceKey.isWholeIn(image))
     const isBehind =
@@ -109,11 +115,18 @@ export class Normalizer {
   /** Removes, a page at a time, what is kept here of rows that a truncate has reached. */
   async *sweepTruncated(): AsyncGenerator<void> {
     const slot = this.#shard.slot()
-    for (const space of [Space.sourceRow, Space.movedRow]) {
+    for (const space of [Space.sourceRow, Space.movedRow, ...(this.#peers ? [Space.routedRow] : [])]) {
       yield* this.#shard.visit(wholeSpace(space), slot, () => {
         if (this.floors.isSweptAway(provenanceAt(slot.view, slot.start))) slot.remove()
       })
     }
+  }
+
+  #truncate(table: string, change: Change): void {
+    const { position, sourceTimeMs } = change
+    this.#materializer.flushWaiting(this.#shard.nowMs())
+    this.floors.raise(this.#catalog.tableId(table), change)
+    this.#peers?.tellAll({ kind: 'truncate', table, position, sourceTimeMs })
   }
 
   #later(effect: () => void): true {
@@ -166,13 +179,14 @@ export class Normalizer {
     }
     if (usesSourceRows) this.#replaceSourceRow(row, change, plan)
     else if (change.before) this.#retractOldImage(change.before, change, plan)
-    this.#steps.push({ isAdd: true, row, sourceRow: image, table: plan, change })
+    this.#steps.push({ isAdd: true, row, sourceRow: image, table: plan, change, isOnlyIfVisible: false })
     return true
   }
 
   #moveOf(change: Change, plan: TablePlan, isCreate: boolean): Move {
     const [own, other] = [change.row, change.otherKey].map((row) => this.#idOf(row as Row, change, plan).copy())
-    return isCreate ? { from: other, to: own, change } : { from: own, to: other, change }
+    const { position } = change
+    return isCreate ? { from: other, to: own, position } : { from: own, to: other, position }
   }
 
   /** Takes the delete of a key change. */
@@ -180,10 +194,9 @@ export class Normalizer {
     const move = this.#moveOf(change, plan, false)
     const novelty = this.#novelty(change)
     const oldRow = isStale ? undefined : this.#lastRow(change.row as Row, change, plan, plan.keepsSourceRows)
-    this.#later(() => {
-      this.#keyChanges.noteDelete(move, oldRow, novelty === 'new' || (novelty === 'level' && oldRow !== undefined))
-      this.held.wake(move.to)
-    })
+    this.#later(() =>
+      this.moves.depart(move, oldRow, novelty === 'new' || (novelty === 'level' && oldRow !== undefined)),
+    )
   }
 
   /** Takes the create of a key change, and gives the row that it moved from. */
@@ -197,8 +210,8 @@ export class Normalizer {
     if (needsOldRow && !oldRow && isDeleteToCome && !this.#resumed?.isOverdue) return 'not yet'
     const partitionId = this.#partitionId
     this.#later(() => {
-      this.#keyChanges.noteCreate(move, isDeleteToCome)
-      if (needsOldRow && oldRow) this.#keyChanges.remember(move, oldRow, partitionId, plan.id)
+      this.moves.arrive(move, isDeleteToCome)
+      if (needsOldRow && oldRow) this.#keyChanges.remember(move, oldRow, partitionId, plan.id, change)
     })
     return oldRow
   }
@@ -229,12 +242,12 @@ export class Normalizer {
     if (!change.position || !plan.sourceKey?.isWholeIn(change.row as Row)) return undefined
     const [from, to] = [change.before, change.row].map((image) => this.#idOf(image as Row, change, plan).copy())
     if (from.equals(to)) return undefined
-    const [move, partitionId] = [{ from, to, change }, this.#partitionId]
+    const [move, partitionId] = [{ from, to, position: change.position }, this.#partitionId]
     const remembered = this.#keyChanges.remembered(move)
     if (remembered || this.#novelty(change) === 'resent') return remembered
     this.#later(() => {
       this.#keyChanges.forget(this.#idOf(change.before as Row, change, plan))
-      if (oldRow) this.#keyChanges.remember(move, oldRow, partitionId, plan.id)
+      if (oldRow) this.#keyChanges.remember(move, oldRow, partitionId, plan.id, change)
     })
     return undefined
   }
@@ -307,14 +320,8 @@ export class Normalizer {
     const stored = this.#sourceRows.get(id)
     if (!stored) return undefined
     this.#sourceRows.remove(id)
-    if (!this.#isOverwritten(stored, plan)) this.#pushRetraction(stored, image, change, plan)
+    this.#pushRetraction(stored, image, change, plan, plan.sharesKeys)
     return stored
-  }
-
-  /** Only a message's first step can tell, since the histories have none of its others yet. */
-  #isOverwritten(stored: Row, plan: TablePlan): boolean {
-    if (!plan.sharesKeys || this.#steps.length > 0) return false
-    return this.#materializer.visibleRow(stored, plan)?.toString() !== stored.toString()
   }
 
   /** An old image with no key in it is filler, unless old images are meant to be whole. */
@@ -325,7 +332,7 @@ export class Normalizer {
     return true
   }
 
-  #pushRetraction(row: Row, sourceRow: Row, change: Change, table: TablePlan): void {
-    this.#steps.push({ isAdd: false, row, sourceRow, table, change })
+  #pushRetraction(row: Row, sourceRow: Row, change: Change, table: TablePlan, isOnlyIfVisible = false): void {
+    this.#steps.push({ isAdd: false, row, sourceRow, table, change, isOnlyIfVisible })
   }
 }

@@ -5,16 +5,14 @@
 
 import type { Change } from '../changelog/change.ts'
 import type { Row } from '../changelog/row.ts'
-import { RowBuilder } from '../changelog/row-builder.ts'
-import { readProvenance, writeProvenance } from '../materializer/provenance.ts'
+import { rowAfterProvenance, writeProvenance } from '../materializer/provenance.ts'
 import type { Slot } from '../state/slot.ts'
 import { Space } from '../state/spaces.ts'
-import { ByteWriter, copyBytes, VarintReader } from '../support/bytes.ts'
+import { ByteWriter, copyBytes } from '../support/bytes.ts'
 
 /** Its edits can be taken back until the message is accepted, since a later row of the same message may be bad. */
 export class SourceRows {
   readonly #slot: Slot
-  readonly #copies = new RowBuilder()
   readonly #provenance = new ByteWriter(64)
   /** For each edit: the key, the old value, i32 key length, i32 value length or -1. */
   readonly #undo = new ByteWriter()
@@ -25,11 +23,7 @@ export class SourceRows {
 
   /** `id` is what follows the space in the key. */
   get(id: ByteWriter): Row | undefined {
-    const slot = this.#slot
-    if (!this.#open(id)) return undefined
-    const reader = new VarintReader(slot.view, slot.start)
-    readProvenance(reader)
-    return this.#copies.copy(slot.view, reader.at, slot.start + slot.length)
+    return this.#open(id) ? rowAfterProvenance(this.#slot) : undefined
   }
 
   put(id: ByteWriter, row: Row, partitionId: number, tableId: number, change: Change): void {

@@ -3,6 +3,7 @@ import type { Change, SourceTable } from '../changelog/change.ts'
 import { KeyEncoder } from '../changelog/key.ts'
 import { describePosition } from '../changelog/message.ts'
 import { type Catalog, matchColumns } from '../materializer/catalog.ts'
+import type { Peers } from '../materializer/peers.ts'
 import { includesAll, isSameSet, sourceName, type TableSettings } from '../materializer/settings.ts'
 import type { SinkTable } from '../materializer/step.ts'
 import { badData } from '../support/errors.ts'
@@ -30,6 +31,7 @@ export interface PlanSettings {
   readonly tables: readonly string[] | undefined
   readonly hasOperators: boolean
   readonly log: Logger
+  readonly peers: Peers | undefined
 }
 
 /** A pattern matches a whole name, or the end of one from a dot on: `orders` matches `shop.public.orders`. */
@@ -87,9 +89,9 @@ export class TablePlans {
     return this.#isWanted.get(table) as boolean
   }
 
-  of(table: SourceTable): TablePlan {
+  of(table: SourceTable, sourceTimeMs?: number): TablePlan {
     if (table === this.#lastTable) return this.#lastPlan as TablePlan
-    const plan = this.#plans.get(table) ?? this.#plan(table)
+    const plan = this.#plans.get(table) ?? this.#plan(table, sourceTimeMs)
     if (this.#catalog.isSettled) {
       this.#plans.set(table, plan)
       this.#lastTable = table
@@ -98,7 +100,7 @@ export class TablePlans {
     return plan
   }
 
-  #plan(table: SourceTable): TablePlan {
+  #plan(table: SourceTable, sourceTimeMs: number | undefined): TablePlan {
     const { columns, match: chosenMatch } = this.#settings.table
     const rules = this.#catalog.rulesFor(table)
     if (rules.sourceKey && table.key && !chosenMatch && !isSameSet(rules.sourceKey, table.key)) {
@@ -108,21 +110,24 @@ export class TablePlans {
       )
     }
     const types = this.#projection.types(table.types)
-    this.#catalog.learnTypes(types)
+    if (this.#catalog.learnTypes(types, sourceTimeMs))
+      this.#settings.peers?.tellAll({ kind: 'types', types: [...types], sourceTimeMs })
     const match = matchColumns(rules)
     const sinkKey = rules.key.map((column) => sourceName(columns, column))
     const standIn = rules.sourceKey ?? match?.map((column) => sourceName(columns, column)) ?? sinkKey
     const sourceKey = table.style === 'retract' ? undefined : (table.key ?? standIn)
     const isMatchInKey = match !== undefined && includesAll(rules.key, match)
     const isKeyedAsSource = sourceKey !== undefined && isSameSet(sinkKey, sourceKey) && isMatchInKey
+    const keepsSourceRows =
+      sourceKey !== undefined && match !== undefined && (!isKeyedAsSource || this.#settings.hasOperators)
     return {
       id: this.#catalog.tableId(table.name),
       rules,
       types,
       sourceKey: sourceKey && new KeyEncoder(sourceKey.toSorted(), 'source key', { allowsNull: true }),
       isKeyNamed: table.key !== undefined,
-      keepsSourceRows:
-        sourceKey !== undefined && match !== undefined && (!isKeyedAsSource || this.#settings.hasOperators),
+      keepsSourceRows,
+      fillsFromSink: match !== undefined && !keepsSourceRows && !table.hasWholeRows,
       isImageSafe: !isMatchInKey || includesAll(sourceKey ?? [], sinkKey),
       sharesKeys: table.style === 'upsert' && isMatchInKey && !isKeyedAsSource && !this.#settings.hasOperators,
     }

@@ -2,6 +2,8 @@ import type { Format } from '../changelog/format.ts'
 import { describePosition, type Message } from '../changelog/message.ts'
 import { NO_TTL } from '../changelog/net-changes.ts'
 import { storeMessage } from '../changelog/stored-message.ts'
+import type { Receiver } from '../cluster/routing/receiver.ts'
+import type { Settlement } from '../materializer/catalog.ts'
 import type { Step } from '../materializer/step.ts'
 import type { ResumedMessage } from '../normalize/held-messages.ts'
 import { applyOperators, checkRows } from '../normalize/user-stages.ts'
@@ -11,18 +13,24 @@ import type { MessageBatch } from './source.ts'
 import type { Table } from './table.ts'
 
 /** A message that the sink cannot get past. */
-export interface Fault {
+export interface BadMessage {
   readonly position: string
   readonly cause: string
   readonly isFlood: boolean
 }
 
+/** The next message would be the sink's first, and must wait until another shard has settled the rules. */
+export const UNSETTLED = Symbol('unsettled')
+
+export type Fault = BadMessage | typeof UNSETTLED
+
 /** A batch on its way into the table. */
 export interface Work {
   readonly batch: MessageBatch
-  readonly decoder: Decoder
   /** How many of its messages are in. */
   done: number
+  /** How many changes those brought: one a message, but for routed records. */
+  changeCount: number
 }
 
 /** Puts messages into a table, each whole or not at all, and leaves the positions right at every await. */
@@ -41,19 +49,36 @@ export class Applier {
   }
 
   /** Goes on until the batch is in, or to a message that stops the sink; it can then be called again. */
-  async apply(work: Work): Promise<Fault | undefined> {
+  async apply(work: Work, decoder: Decoder): Promise<Fault | undefined> {
     const table = this.#table
     do {
-      const fault = (await this.finishPending()) ?? table.change(() => this.#applyRun(work))
+      const fault = (await this.finishPending()) ?? table.change(() => this.#applyRun(work, decoder))
       if (fault) return fault
       await table.shard.makeRoom()
     } while (work.done < work.batch.messages.length)
     return this.finishPending()
   }
 
+  /** As `apply`, for the records that other shards have routed here. */
+  async applyRouted(work: Work, receiver: Receiver): Promise<Fault | undefined> {
+    const table = this.#table
+    const { messages } = work.batch
+    do {
+      await this.#sweepTruncated()
+      table.change(() => {
+        if (work.done < messages.length) work.changeCount += receiver.apply(messages[work.done++], table.shard.nowMs())
+        this.#endRun(work)
+      })
+      await table.shard.makeRoom()
+    } while (work.done < messages.length)
+    const fault = await this.finishPending()
+    // The settlement comes by these records, so they must not wait for it.
+    return fault === UNSETTLED ? undefined : fault
+  }
+
   /** Applies messages until memory runs short, or one leaves work that cannot be done without waiting. */
-  #applyRun(work: Work): Fault | undefined {
-    const { shard, normalizer, materializer, counters, positions, options } = this.#table
+  #applyRun(work: Work, decoder: Decoder): Fault | undefined {
+    const { shard, normalizer, materializer, counters, options } = this.#table
     const { messages } = work.batch
     const nowMs = shard.nowMs()
     const mostBytes = shard.sizeBytes + options.budget.roomBytes
@@ -62,28 +87,35 @@ export class Applier {
       const i = work.done
       const message = messages[i]
       isLast = i + 1 === messages.length || shard.sizeBytes > mostBytes
-      const mayWait = (isLast || messages[i + 1].origin !== message.origin) && materializer.onEmit === undefined
-      const cause = work.decoder.seek(i) ?? this.#applyMessage(message, work.decoder, nowMs, mayWait, undefined)
+      const mayWait =
+        (isLast || messages[i + 1].origin !== message.origin) && (!materializer.onEmit || materializer.mayEmitLate)
+      const cause = decoder.seek(i) ?? this.#applyMessage(message, decoder, nowMs, mayWait, undefined)
       if (cause !== undefined) fault = this.#refuse(message, cause)
       if (fault) break
       work.done++
+      work.changeCount++
       counters.value.messages++
       isLast ||= normalizer.floors.needsSweep || normalizer.held.hasWoken
     }
-    materializer.flush()
-    positions.value = { ...positions.value, ...work.batch.positionsAfter(work.done) }
-    positions.changed()
+    this.#endRun(work)
     return fault
   }
 
-  /** Gives the cause if the message is bad, and has then changed nothing. */
+  #endRun({ batch, done }: Work): void {
+    const { materializer, positions } = this.#table
+    materializer.flush()
+    positions.value = { ...positions.value, ...batch.positionsAfter(done) }
+    positions.changed()
+  }
+
+  /** Gives the cause if the message cannot go in, and has then changed nothing. */
   #applyMessage(
     message: Message,
     { changes, from, to }: Decoder,
     nowMs: number,
     mayWait: boolean,
     resumed: ResumedMessage | undefined,
-  ): string | undefined {
+  ): string | typeof UNSETTLED | undefined {
     const { normalizer, materializer, catalog, settings } = this.#table
     const partitionId = catalog.partitionId(message.origin)
     let steps: Step[] = []
@@ -103,13 +135,25 @@ export class Applier {
       normalizer.revert()
       return error.message
     }
+    if (steps.length > 0 && !catalog.isSettled && !this.#settle(materializer.settlementBy(steps))) {
+      normalizer.revert()
+      return UNSETTLED
+    }
     materializer.accept(steps, partitionId, nowMs, mayWait, ttlMs)
     normalizer.accept(to > from ? changes[to - 1] : undefined)
     return undefined
   }
 
+  #settle(settlement: Settlement): boolean {
+    const { router, catalog } = this.#table
+    if (router) return router.settle(settlement)
+    catalog.settle(settlement)
+    return true
+  }
+
   /** Keeps a bad message as a dead letter, or gives the fault that stops the sink at it. */
-  #refuse(message: Message, fault: string): Fault | undefined {
+  #refuse(message: Message, fault: string | typeof UNSETTLED): Fault | undefined {
+    if (fault === UNSETTLED) return fault
     const cause = message.foundAt ? `${fault} (at ${message.foundAt})` : fault
     const { deadLetters, settings } = this.#table
     const position = describePosition(message.origin, message.offset)
@@ -124,9 +168,9 @@ export class Applier {
 
   /** Does what earlier messages have left to do, before or after a restart: truncates, and held messages that can go on. */
   async finishPending(): Promise<Fault | undefined> {
-    const { floors, held } = this.#table.normalizer
+    const { held } = this.#table.normalizer
     this.#signal.throwIfAborted()
-    if (floors.needsSweep) await this.#sweepTruncated()
+    await this.#sweepTruncated()
     while (held.hasWoken) {
       const fault = await this.#resumeHeld()
       if (fault) return fault
@@ -139,12 +183,8 @@ export class Applier {
     const table = this.#table
     const { materializer, normalizer, shard } = table
     const { floors } = normalizer
-    table.change(() =>
-      materializer.retractAll(
-        materializer.waiting.take(() => true),
-        shard.nowMs(),
-      ),
-    )
+    if (!floors.needsSweep) return
+    table.change(() => materializer.flushWaiting(shard.nowMs()))
     await table.sweepHistories(
       () => materializer.truncateOpen((row) => floors.isSweptAway(row), shard.nowMs()),
       this.#signal,

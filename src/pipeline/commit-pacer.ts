@@ -1,4 +1,3 @@
-import type { Source } from './source.ts'
 import type { Table } from './table.ts'
 
 /** What a crash makes the sink read again, and how late a reader of the lag learns of progress. */
@@ -18,27 +17,25 @@ const COPIES_WITH_NET_CHANGES = 3
  */
 export class CommitPacer {
   readonly #table: Table
-  readonly #source: Source
   #messages = 0
   #sinceMs = 0
   #rowsBefore: number
 
-  constructor(table: Table, source: Source) {
+  constructor(table: Table) {
     this.#table = table
-    this.#source = source
     this.#rowsBefore = table.counters.value.rows
   }
 
-  /** Call it after each batch, and commit if it says so. */
-  isDueAfter(batchMessages: number): boolean {
-    const { shard, positions, materializer, options, counters } = this.#table
+  /** Call it after each batch, with the messages that are left to read, and commit if it says so. */
+  isDueAfter(batchMessages: number, lag: number): boolean {
+    const { shard, router, materializer, options, counters } = this.#table
     if (this.#messages === 0) this.#sinceMs = shard.nowMs()
     this.#messages += batchMessages
-    const { unsealedBytes } = shard
+    const unsealedBytes = shard.unsealedBytes + (router?.unsentBytes ?? 0)
     const heldBytes = unsealedBytes * (materializer.netChanges.isOn ? COPIES_WITH_NET_CHANGES : 1)
     const isMostlyNewKeys = counters.value.rows - this.#rowsBefore > 0.75 * this.#messages
     const isDue =
-      this.#messages >= MESSAGES_PER_LAG * (this.#source.lag(positions.value) ?? 0) ||
+      this.#messages >= MESSAGES_PER_LAG * lag ||
       shard.nowMs() - this.#sinceMs >= LONGEST_COMMIT_MS ||
       unsealedBytes > (isMostlyNewKeys ? NEW_KEYS_BYTES : MOST_RECORD_BYTES) ||
       heldBytes > options.budget.commitBytes

@@ -1,14 +1,14 @@
 import {
   BehaviorSubject,
   concatMap,
-  delay,
+  EMPTY,
   filter,
   firstValueFrom,
   fromEvent,
   lastValueFrom,
+  merge,
   mergeMap,
-  mergeWith,
-  type Observable,
+  Observable,
   of,
   ReplaySubject,
   switchMap,
@@ -17,13 +17,14 @@ import {
 } from 'rxjs'
 import type { Format } from '../changelog/format.ts'
 import { WAIT_MS } from '../materializer/waiting-retractions.ts'
+import type { Clock } from '../support/clock.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { Mutex } from '../support/mutex.ts'
-import { Applier, type Fault, type Work } from './applier.ts'
+import { Applier, type BadMessage, type Fault, UNSETTLED, type Work } from './applier.ts'
 import { CommitPacer } from './commit-pacer.ts'
 import { Decoder } from './decode.ts'
-import { Intake } from './intake.ts'
-import type { MessageBatch, Positions, Source } from './source.ts'
+import { Intake, type Taken } from './intake.ts'
+import type { Positions, Source } from './source.ts'
 import type { Table } from './table.ts'
 import { Upkeep } from './upkeep.ts'
 
@@ -31,7 +32,7 @@ import { Upkeep } from './upkeep.ts'
 export class BadMessageError extends UpsinkError {
   readonly position: string
 
-  constructor({ position, cause, isFlood }: Fault) {
+  constructor({ position, cause, isFlood }: BadMessage) {
     const wayOn = isFlood
       ? 'Mend the source or the settings, or raise dead-letters.flood, and start again.'
       : `To keep this message as a dead letter and go on, use --skip ${position}; for all such messages, on-error: dead-letter.`
@@ -44,8 +45,8 @@ export class BadMessageError extends UpsinkError {
 const STALL_MS = 100
 
 interface Applied {
-  readonly sizeBytes: number
-  readonly messageCount: number
+  readonly release: () => void
+  readonly changeCount: number
   readonly positions: Positions
 }
 
@@ -56,6 +57,8 @@ export class Pipeline {
   readonly badMessage$ = new BehaviorSubject<BadMessageError | undefined>(undefined)
   readonly #table: Table
   readonly #source: Source
+  readonly #routed: Source | undefined
+  readonly #sources: readonly Source[]
   readonly #format: Format
   readonly #applier: Applier
   readonly #upkeep: Upkeep
@@ -66,14 +69,18 @@ export class Pipeline {
   /** The durable positions, from when the source is open. It fails with whatever ends the pipeline early. */
   readonly #progress$ = new ReplaySubject<Positions>(1)
   #committed: Positions
+  #changesPerRecord = 1
 
-  constructor(table: Table, source: Source, format: Format) {
+  /** `routed` gives the records that the sink's other shards route to this one, if it has any. */
+  constructor(table: Table, source: Source, format: Format, routed?: Source) {
+    this.#routed = routed
+    this.#sources = routed ? [source, routed] : [source]
     this.#table = table
     this.#source = source
     this.#format = format
     this.#committed = table.positions.value
     this.intake = new Intake(table.options.budget.inFlightBytes)
-    this.#pacer = new CommitPacer(table, source)
+    this.#pacer = new CommitPacer(table)
     this.#applier = new Applier(table, format, this.#signal)
     this.#upkeep = new Upkeep(
       table,
@@ -88,7 +95,14 @@ export class Pipeline {
   }
 
   get lag(): number | undefined {
-    return this.#source.lag(this.#committed)
+    return this.#lagAt(this.#committed)
+  }
+
+  /** A routed record counts for as many messages as the last ones held changes. */
+  #lagAt(positions: Positions): number | undefined {
+    const lag = this.#source.lag(positions)
+    const records = this.#routed ? this.#routed.lag(positions) : 0
+    return lag === undefined || records === undefined ? undefined : lag + Math.round(records * this.#changesPerRecord)
   }
 
   /**
@@ -107,23 +121,22 @@ export class Pipeline {
     failures.unsubscribe()
     if (failure) this.#progress$.error(failure)
     await this.#upkeep.ended()
-    await this.#turn.run(() => this.#commit()).finally(() => this.#source.close())
+    await this.#turn.run(() => this.#commit()).finally(() => Promise.all(this.#sources.map((source) => source.close())))
     if (failure && failure !== STOPPED) throw failure
   }
 
   async #flow(onOpen?: () => Promise<unknown>): Promise<void> {
     const { stateId, isRebuilt } = this.#table.shard.identity
-    await this.#source.open({ stateId, isRebuilt, positions: this.#committed }, this.#signal)
+    const start = { stateId, isRebuilt, positions: this.#committed }
+    await Promise.all(this.#sources.map((source) => source.open(start, this.#signal)))
     await onOpen?.()
     await this.#getPast(() => this.#applier.finishPending())
     await this.#commit(this.#table.positions.value)
     this.#upkeep.start((error) => this.stop(error))
     await lastValueFrom(
-      this.intake.batches(this.#source, this.#signal).pipe(
-        concatMap((batch) => this.#decode(batch)),
-        concatMap((work) => this.#materialize(work)),
+      merge(this.#messages$(), this.#routedRecords$()).pipe(
         switchMap((applied) => this.#pace(applied)),
-        mergeMap(({ positions, sizeBytes }) => this.#commit(positions).then(() => this.intake.release(sizeBytes))),
+        mergeMap(({ positions, release }) => this.#commit(positions).then(release)),
       ),
       { defaultValue: undefined },
     )
@@ -131,39 +144,60 @@ export class Pipeline {
     await this.#commit(this.#table.positions.value)
   }
 
-  async #decode(batch: MessageBatch): Promise<Work> {
-    await this.#format.prepare?.(batch.messages, this.#signal)
-    return { batch, decoder: new Decoder(this.#format, batch.messages), done: 0 }
+  #messages$(): Observable<Applied> {
+    return this.intake.batches(this.#source, this.#signal).pipe(
+      concatMap((taken) => this.#prepare(taken)),
+      concatMap((taken) => {
+        const decoder = new Decoder(this.#format, taken.batch.messages)
+        return this.#materialize(taken, (work) => this.#applier.apply(work, decoder))
+      }),
+    )
+  }
+
+  #routedRecords$(): Observable<Applied> {
+    const { receiver } = this.#table
+    if (!this.#routed || !receiver) return EMPTY
+    return this.intake.batches(this.#routed, this.#signal).pipe(
+      concatMap(async (taken) => {
+        const applied = await this.#materialize(taken, (work) => this.#applier.applyRouted(work, receiver))
+        this.#changesPerRecord = Math.max(1, applied.changeCount / Math.max(1, taken.batch.messages.length))
+        return applied
+      }),
+    )
+  }
+
+  async #prepare(taken: Taken): Promise<Taken> {
+    await this.#format.prepare?.(taken.batch.messages, this.#signal)
+    return taken
   }
 
   /** Lets go of the batch, so that its messages are garbage before its commit is done. */
-  async #materialize(work: Work): Promise<Applied> {
-    await this.#getPast(() => this.#applier.apply(work))
+  async #materialize({ batch, release }: Taken, apply: (work: Work) => Promise<Fault | undefined>): Promise<Applied> {
+    const work = { batch, done: 0, changeCount: 0 }
+    await this.#getPast(() => apply(work))
     this.#upkeep.watchWaiting()
-    const { sizeBytes, messages } = work.batch
-    return { sizeBytes, messageCount: messages.length, positions: this.#table.positions.value }
+    return { release, changeCount: work.changeCount, positions: this.#table.positions.value }
   }
 
   /** A batch that may share the next one's commit gives way to it, unless the source stalls. */
   #pace(applied: Applied): Observable<Applied> {
-    if (this.#pacer.isDueAfter(applied.messageCount)) return of(applied)
-    this.intake.release(applied.sizeBytes)
-    return of({ ...applied, sizeBytes: 0 }).pipe(delay(STALL_MS))
+    if (this.#pacer.isDueAfter(applied.changeCount, this.#lagAt(applied.positions) ?? 0)) return of(applied)
+    applied.release()
+    return after(STALL_MS, this.#table.options.clock, applied)
   }
 
-  /** Does work in its turn, and again after each bad message that is skipped. */
+  /** Does work in its turn, and again each time that what stood in its way has gone. */
   async #getPast(work: () => Fault | undefined | Promise<Fault | undefined>): Promise<void> {
+    const { shard, catalog } = this.#table
     for (let fault = await this.#turn.run(work); fault; fault = await this.#turn.run(work)) {
       await this.#commit()
       this.#signal.throwIfAborted()
-      if (!this.badMessage$.value) this.badMessage$.next(new BadMessageError(fault))
-      await firstValueFrom(
-        this.badMessage$.pipe(
-          filter((error) => !error),
-          takeUntil(this.#stopped$),
-        ),
-        { defaultValue: undefined },
-      )
+      if (fault !== UNSETTLED && !this.badMessage$.value) this.badMessage$.next(new BadMessageError(fault))
+      const gone$: Observable<unknown> =
+        fault === UNSETTLED
+          ? shard.log.durable$.pipe(filter(() => catalog.isSettled))
+          : this.badMessage$.pipe(filter((error) => !error))
+      await firstValueFrom(gone$.pipe(takeUntil(this.#stopped$)), { defaultValue: undefined })
       this.#signal.throwIfAborted()
     }
   }
@@ -176,7 +210,7 @@ export class Pipeline {
   async #commit(progress?: Positions): Promise<void> {
     const positions = this.#table.positions.value
     await this.#table.shard.commit()
-    if (positions !== this.#committed) this.#source.committed(positions)
+    if (positions !== this.#committed) for (const source of this.#sources) source.committed(positions)
     this.#committed = positions
     if (progress) this.#progress$.next(progress)
   }
@@ -188,19 +222,33 @@ export class Pipeline {
   }
 
   /**
-   * Resolves once the table durably covers all that the source holds now. A retraction that waits for the other half of
-   * its update is waited out, unless the pipeline `isEnding`. A bad message makes it reject, unless it `outlastsBadMessages`.
+   * Resolves once all that the source holds now is durably in the table, or on its way to other shards. That includes
+   * held messages, unless it `leavesHeld`. A retraction that waits for the other half of its update is waited out, unless
+   * the pipeline `isEnding`. A bad message makes it reject, unless it `outlastsBadMessages`.
    */
-  async caughtUp({ isEnding = false, outlastsBadMessages = false } = {}): Promise<void> {
+  async caughtUp({ isEnding = false, outlastsBadMessages = false, leavesHeld = false } = {}): Promise<void> {
+    const { shard, normalizer } = this.#table
+    const progress$ = await this.#cover(this.#source, outlastsBadMessages)
+    if (!leavesHeld) await firstValueFrom(merge(progress$, shard.log.durable$).pipe(filter(normalizer.held.mark())))
+    await this.#upkeep.waitOutRetractions(shard.nowMs() + WAIT_MS.updateBefore, isEnding)
+  }
+
+  /** Resolves once all that other shards have routed here by now is durably in the table. */
+  async caughtUpWithRouted({ outlastsBadMessages = false } = {}): Promise<void> {
+    if (this.#routed) await this.#cover(this.#routed, outlastsBadMessages)
+  }
+
+  /** Waits for the end that a source has now, and gives the progress from there on. */
+  async #cover(source: Source, outlastsBadMessages: boolean): Promise<Observable<Positions>> {
     const stoppedAt$ = this.badMessage$.pipe(
       filter(Boolean),
       mergeMap((error) => throwError(() => error)),
     )
-    const progress$ = outlastsBadMessages ? this.#progress$ : stoppedAt$.pipe(mergeWith(this.#progress$))
+    const progress$ = outlastsBadMessages ? this.#progress$ : merge(stoppedAt$, this.#progress$)
     await firstValueFrom(progress$)
-    const covers = await this.#source.markEnd().catch((error: unknown) => Promise.reject(this.#signal.reason ?? error))
+    const covers = await source.markEnd().catch((error: unknown) => Promise.reject(this.#signal.reason ?? error))
     await firstValueFrom(progress$.pipe(filter(covers)))
-    await this.#upkeep.waitOutRetractions(this.#table.shard.nowMs() + WAIT_MS.updateBefore, isEnding)
+    return progress$
   }
 
   /** Runs work while nothing changes what the table shows. */
@@ -215,3 +263,15 @@ export class Pipeline {
 }
 
 const STOPPED = new UpsinkError('STOPPED', 'The sink was stopped.')
+
+/** RxJS's own `delay` goes by the system's time, which a test cannot move. */
+function after<T>(durationMs: number, clock: Clock, value: T): Observable<T> {
+  return new Observable((subscriber) => {
+    const over = new AbortController()
+    clock.sleep(durationMs, over.signal).then(
+      () => of(value).subscribe(subscriber),
+      () => undefined,
+    )
+    return () => over.abort(STOPPED)
+  })
+}

@@ -1,4 +1,6 @@
 import type { Logger } from 'pino'
+import { Receiver } from '../cluster/routing/receiver.ts'
+import { Router } from '../cluster/routing/router.ts'
 import { Catalog } from '../materializer/catalog.ts'
 import { type Counters, newCounters } from '../materializer/counters.ts'
 import { Materializer } from '../materializer/materializer.ts'
@@ -33,6 +35,9 @@ export class Table {
   readonly materializer: Materializer
   readonly normalizer: Normalizer
   readonly deadLetters: DeadLetters
+  /** Both are there only where the sink has other shards. */
+  readonly router: Router | undefined
+  readonly receiver: Receiver | undefined
   readonly counters: Document<Counters>
   /** The value is replaced, never changed, so that whoever holds it has a snapshot. */
   readonly positions: Document<Positions>
@@ -49,20 +54,36 @@ export class Table {
     this.counters = shard.documents.open('counters', newCounters())
     this.positions = shard.documents.open<Positions>('positions', {})
     const counters = this.counters.value
-    this.materializer = new Materializer(shard, settings, this.catalog, counters, log)
-    const plan = { table: settings, tables: settings.tables, hasOperators: settings.operators !== undefined, log }
+    const { sharding } = settings
+    const peers = sharding && sharding.shardCount > 1 ? new Router(sharding, this.catalog, log) : undefined
+    this.router = peers
+    this.materializer = new Materializer(shard, settings, this.catalog, counters, log, peers)
+    const plan = {
+      table: settings,
+      tables: settings.tables,
+      hasOperators: settings.operators !== undefined,
+      log,
+      peers,
+    }
     this.normalizer = new Normalizer(shard, plan, this.catalog, this.materializer, counters)
+    const { catalog, normalizer, materializer } = this
+    this.receiver = peers && new Receiver(peers, { catalog, normalizer, materializer, counters })
     this.deadLetters = new DeadLetters(shard, counters, settings.floodCount, log)
   }
 
   static async open(options: ShardOptions, settings: SinkSettings, log: Logger): Promise<Table> {
     const shard = await Shard.open(options)
     try {
-      return shard.access(() => new Table(shard, options, settings, log))
+      return Table.over(shard, options, settings, log)
     } catch (error) {
       await shard.close()
       throw error
     }
+  }
+
+  /** For a shard that is open already. Any earlier table over it must be out of use. */
+  static over(shard: Shard, options: ShardOptions, settings: SinkSettings, log: Logger): Table {
+    return shard.access(() => new Table(shard, options, settings, log))
   }
 
   /** Runs synchronous changes, which go into the open commit. */

@@ -40,6 +40,7 @@ export class Upkeep {
         await this.#sleep(TICK_MS)
         this.#table.shard.checkpointIfDue()
         await this.#expireIfDue()
+        await this.#answerRollCall()
         await this.#giveUpHeldIfDue()
       }
     })
@@ -109,7 +110,16 @@ export class Upkeep {
     const nowMs = this.#table.shard.nowMs()
     if (this.#table.normalizer.held.count === 0 || this.#host.lag() !== 0 || nowMs < this.#nextHeldCheckMs) return
     this.#nextHeldCheckMs = nowMs + HELD_FOR_MS / 4
-    await this.#giveUpHeld(nowMs - HELD_FOR_MS)
+    const rollCall = this.#table.receiver?.rollCall
+    this.#table.change(() => rollCall?.ask(nowMs))
+    await this.#giveUpHeld((rollCall?.allCaughtUpSinceMs ?? nowMs) - HELD_FOR_MS)
+  }
+
+  async #answerRollCall(): Promise<void> {
+    const { receiver, shard } = this.#table
+    if (!receiver?.rollCall.isAsked || this.#host.lag() !== 0) return
+    this.#table.change(() => receiver.rollCall.answer())
+    await shard.commit()
   }
 
   async #giveUpHeld(sinceMs: number): Promise<void> {

@@ -11,6 +11,7 @@ export const Space = {
   heldMessage: 8,
   deadLetter: 9,
   movedRow: 10,
+  routedRow: 11,
   /** In a cluster, what the changelog holds of a large record. */
   chain: 31,
 } as const

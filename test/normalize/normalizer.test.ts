@@ -1,5 +1,5 @@
 import { concatMap, filter, map, mergeMap } from 'rxjs'
-import { describe, expect, test, vi } from 'vitest'
+import { describe, expect, test } from 'vitest'
 import { z } from 'zod'
 import { readNetChanges } from '../../src/changelog/net-changes.ts'
 import { change, MemoryTopic, type Sent } from '../support/memory-source.ts'
@@ -186,18 +186,17 @@ describe('placeholders', () => {
     expect([rows, letters.map(({ position }) => position)]).toEqual([[{ id: 2, body: 'new' }], ['in:1:0']])
   })
 
-  test('a held create is given up once a source that is caught up has had a minute to bring its delete', async () => {
+  test('a held create is given up once a source that is caught up has had a minute, and caughtUp waits for that', async () => {
     const clock = manualClock()
     const table = await openTable(scratchDir(), { clock, onError: 'dead-letter' })
     const pipeline = await pipelineOf(table, new MemoryTopic().send(moved(3)), 'debezium-json', false)
     const running = pipeline.run()
-    await pipeline.caughtUp()
+    await pipeline.caughtUp({ leavesHeld: true })
     expect(table.normalizer.held.count).toBe(1)
+    const caughtUp = pipeline.caughtUp()
     clock.timeMs += 61_000
-    await vi.waitFor(
-      () => expect([table.normalizer.held.count, table.counters.value.deadLetters]).toEqual([0, 1]),
-      20_000,
-    )
+    await caughtUp
+    expect([table.normalizer.held.count, table.counters.value.deadLetters]).toEqual([0, 1])
     pipeline.stop()
     await running.finally(() => table.shard.close())
   })

@@ -26,7 +26,7 @@ test.each([[undefined], [['email']]])(
         })
         const pipeline = await pipelineOf(table, topic, 'debezium-json', false)
         const running = pipeline.run()
-        await pipeline.caughtUp().catch((error) => expect.fail(`seed ${seed}: ${error.message}`))
+        await pipeline.caughtUp({ leavesHeld: true }).catch((error) => expect.fail(`seed ${seed}: ${error.message}`))
         pipeline.stop()
         await running
         if (unread.length === 0) {

@@ -14,7 +14,7 @@ type Make = (schemas: SchemaCache, keys: RowReader, values: RowReading, context:
 
 function avroFormat(producer: 'debezium' | 'other', make: Make) {
   return (options: FormatOptions, context: FormatContext): Format => {
-    const schemas = new SchemaCache(new Registry(options.registry as RegistryOptions, context))
+    const schemas = new SchemaCache(context.schemas ?? new Registry(options.registry as RegistryOptions, context))
     // A decimal that Avro's schema does not know of can only be text or a number.
     const declared = declaredTypes(options, 'other')
     const keys = new AvroRows(schemas, { declared, isKey: true, plainColumn: options['key-column'] })

@@ -1,6 +1,6 @@
 import { ABSENT, type Message } from '../../../src/changelog/message.ts'
 import { badData, hasCode, UpsinkError } from '../../../src/support/errors.ts'
-import type { Registry } from './registry.ts'
+import type { SchemaSource } from '../options.ts'
 import { type AvroSchema, parseAvroSchema } from './schema.ts'
 
 /** Confluent's framing: a zero byte, and the schema's id in four. */
@@ -25,12 +25,12 @@ export function schemaIdAt(bytes: Buffer, start: number, end: number): number | 
 
 /** The schemas that recent messages were written with. */
 export class SchemaCache {
-  readonly #registry: Pick<Registry, 'schemaTexts'>
+  readonly #registry: SchemaSource
   readonly #mostSchemas: number
   readonly #entries = new Map<number, Entry>()
   #batch = 0
 
-  constructor(registry: Pick<Registry, 'schemaTexts'>, mostSchemas = MOST_SCHEMAS) {
+  constructor(registry: SchemaSource, mostSchemas = MOST_SCHEMAS) {
     this.#registry = registry
     this.#mostSchemas = mostSchemas
   }
@@ -70,7 +70,7 @@ export class SchemaCache {
   }
 }
 
-function schemaIdsIn(messages: readonly Message[]): Set<number> {
+export function schemaIdsIn(messages: readonly Message[]): Set<number> {
   const ids = new Set<number | undefined>()
   let [lastKeyId, lastValueId]: (number | undefined)[] = []
   for (const { bytes, keyStart, keyEnd, valueStart, valueEnd } of messages) {

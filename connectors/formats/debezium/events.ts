@@ -23,7 +23,7 @@ export class DebeziumEvents {
   readonly source = new SourceBlock()
   readonly keys: MessageKeys
   readonly #cdcTables = new Tables('cdc')
-  readonly #retractTables = new Tables('retract')
+  readonly #retractTables = new Tables('retract', { hasWholeRows: true })
   readonly #keyTables = new Tables('cdc')
 
   constructor(keyReader: RowReader) {
