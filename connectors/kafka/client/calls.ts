@@ -38,6 +38,9 @@ export interface Calls {
     },
     unknown,
   ]
+  DeleteTopics: [{ topics: readonly string[]; timeout: number }, unknown]
+  DeleteRecords: [{ topics: ByTopic<{ partition: number; offset: number }>; timeout: number }, unknown]
+  DeleteGroups: [string[], unknown]
   DescribeConfigs: [
     { resources: { type: number; name: string; configNames: string[] }[] },
     { resources: { configEntries: { configName: string; configValue: string }[] }[] },
@@ -80,6 +83,9 @@ const VERSIONS: Record<keyof Calls, number> = {
   GroupCoordinator: 2,
   ListOffsets: 3,
   CreateTopics: 3,
+  DeleteTopics: 1,
+  DeleteRecords: 1,
+  DeleteGroups: 1,
   DescribeConfigs: 2,
   DescribeGroups: 2,
   JoinGroup: 5,

@@ -88,6 +88,11 @@ export class Cluster {
     return metadata
   }
 
+  /** Those of the topics that exist. */
+  async partitions(topics: readonly string[]): Promise<Placement[]> {
+    return [...(await this.metadata(topics)).topics.values()].flatMap((topic) => topic.partitions)
+  }
+
   async coordinator(kind: keyof typeof COORDINATOR_TYPE, id: string): Promise<Address> {
     const fields = { groupId: id, coordinatorType: COORDINATOR_TYPE[kind] }
     return (await (await this.anyLink()).call('GroupCoordinator', fields, `the ${kind} ${id}`)).coordinator

@@ -19,9 +19,14 @@ export const CODE = {
   TOPIC_ALREADY_EXISTS: 36,
   INVALID_REPLICATION_FACTOR: 38,
   CONCURRENT_TRANSACTIONS: 51,
+  NON_EMPTY_GROUP: 68,
+  GROUP_ID_NOT_FOUND: 69,
   FENCED_INSTANCE_ID: 82,
   INVALID_RECORD: 87,
 } as const
+
+/** A broker will not take this record, however often it is sent. */
+export const RECORD_REFUSED = [CODE.MESSAGE_TOO_LARGE, CODE.RECORD_LIST_TOO_LARGE, CODE.INVALID_RECORD]
 
 const NEEDS_ACL = 'Grant the ACLs that docs/kafka.md lists'
 
@@ -29,7 +34,7 @@ const NEEDS_ACL = 'Grant the ACLs that docs/kafka.md lists'
 const MENDED_BY: Record<number, string> = {
   17: 'Use another name for the topic',
   24: 'Use another name for the group',
-  26: "Set the brokers' group.min.session.timeout.ms to 10000 or less",
+  26: "Keep the session, of 10s or cluster.session-timeout, within the brokers' group.min.session.timeout.ms and group.max.session.timeout.ms",
   29: NEEDS_ACL,
   30: NEEDS_ACL,
   31: NEEDS_ACL,
@@ -38,6 +43,7 @@ const MENDED_BY: Record<number, string> = {
   44: 'Create the topic yourself, as the policy allows',
   50: "Set transaction-timeout within the brokers' transaction.max.timeout.ms",
   53: NEEDS_ACL,
+  73: "Set the brokers' delete.topic.enable, or delete the topic yourself",
   76: 'Use another compression',
 }
 

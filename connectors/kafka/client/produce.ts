@@ -14,13 +14,13 @@ export interface Outgoing {
   readonly bytes: Buffer
 }
 
-/** Sends at most one batch a partition, and gives each one's error, or undefined where all replicas have it. */
+/** Sends at most one batch a partition, and gives each one's error, or its first offset once all replicas have it. */
 export async function produce(
   link: Link,
   batches: readonly Outgoing[],
   transactionalId: string | undefined,
-): Promise<(Error | undefined)[]> {
-  const { codes } = await link.request({
+): Promise<(Error | number)[]> {
+  const { outcomes } = await link.request({
     apiName: 'Produce',
     apiKey: 0,
     apiVersion: 7,
@@ -36,19 +36,20 @@ export async function produce(
       )
     },
     read(from) {
-      const codes = new Map<string, number>()
+      const outcomes = new Map<string, { code: number; offset: number }>()
       from.structures(() => {
         const topic = from.string()
         from.structures(() => {
-          codes.set(describePartition({ topic, partition: from.int32() }), from.int16())
-          from.skip(24) // base offset, append time and log start
+          const name = describePartition({ topic, partition: from.int32() })
+          outcomes.set(name, { code: from.int16(), offset: from.int64() })
+          from.skip(16) // append time and log start
         })
       })
-      return { codes, clientSideThrottleTime: from.int32() }
+      return { outcomes, clientSideThrottleTime: from.int32() }
     },
   })
   return batches.map(describePartition).map((name) => {
-    const code = codes.get(name) ?? -1
-    return code === 0 ? undefined : errorOfCode(code, `Produce for ${name}`)
+    const { code, offset } = outcomes.get(name) ?? { code: -1, offset: -1 }
+    return code === 0 ? offset : errorOfCode(code, `Produce for ${name}`)
   })
 }

@@ -3,7 +3,6 @@ import type { Logger } from 'pino'
 import type { Partition } from '../../../src/changelog/message.ts'
 import type { Positions } from '../../../src/pipeline/source.ts'
 import { messageOf } from '../../../src/support/errors.ts'
-import { byTopic } from '../client/calls.ts'
 import { Refusal } from '../client/errors.ts'
 import { describePartition } from '../client/metadata.ts'
 import type { Membership } from './membership.ts'
@@ -44,7 +43,7 @@ export class Mirror {
   async flush(): Promise<boolean> {
     const positions = listPositions(this.#latest ?? {}, this.#topics)
     if (positions.every((one) => this.#copied.get(describePartition(one)) === one.offset)) return false
-    await this.#membership.commit(byTopic(positions, ({ partition, offset }) => ({ partition, offset })))
+    await this.#membership.commit(positions)
     this.noteCopied(positions)
     return true
   }

@@ -26,6 +26,7 @@ export interface SubscriptionOptions {
   readonly cluster: Cluster
   readonly sink: string
   readonly topics: readonly string[]
+  readonly reads: (partition: number) => boolean
   readonly stored: Positions
   readonly prefetch: Prefetch
   readonly log: Logger
@@ -33,14 +34,15 @@ export interface SubscriptionOptions {
 
 /** The partitions of a source's topics, kept in step with the cluster. */
 export class Subscription {
-  /** By topic and then by number, for the topics that have been seen. */
+  /** By topic and then by number, for the topics that have been seen. The partitions that others read are holes. */
   readonly #cursors = new Map<string, Cursor[]>()
   /** The id of each topic that this state has read. */
   readonly #topicIds = new Map<string, string>()
   /** The ends of the topics that were first seen in this run, at that time. */
-  readonly #firstEnds = new Map<string, number[]>()
+  readonly #firstEnds = new Map<string, Map<Partition, number>>()
   readonly #options: SubscriptionOptions
   #missing: readonly string[] = []
+  #readsNothing = false
   #warnAtMs = 0
 
   constructor(options: SubscriptionOptions) {
@@ -60,10 +62,14 @@ export class Subscription {
 
   /** Looks at the cluster once. Calls may overlap. */
   async survey(): Promise<void> {
-    const { cluster, topics } = this.#options
+    const { cluster, topics, reads } = this.#options
     const found = (await cluster.metadata(topics)).topics
     this.#noteMissing(topics.filter((topic) => !found.has(topic)))
-    const layouts = [...found.values()]
+    const layouts = Array.from(found.values(), (layout) => ({
+      ...layout,
+      partitions: layout.partitions.filter(({ partition }) => reads(partition)),
+    }))
+    this.#readsNothing = layouts.length > 0 && layouts.every(({ partitions }) => partitions.length === 0)
     for (const layout of layouts) if (this.#topicIds.has(layout.name)) this.#follow(layout, [])
     await Promise.all(layouts.filter(({ name }) => !this.#topicIds.has(name)).map((layout) => this.#adopt(layout)))
   }
@@ -87,15 +93,16 @@ export class Subscription {
         (positionOf(positions, partition)?.offset ?? -1) >= end
       return (
         cursors.every(({ origin }, i) => covers(origin, ends[i])) &&
-        awaited.every((topic) =>
-          this.#firstEnds.get(topic)?.every((end, partition) => covers({ topic, partition }, end)),
-        )
+        awaited.every((topic) => {
+          const firstEnds = this.#firstEnds.get(topic)
+          return firstEnds && [...firstEnds].every(([partition, end]) => covers(partition, end))
+        })
       )
     }
   }
 
   lag(positions: Positions): number | undefined {
-    let lag: number | undefined
+    let lag = this.#readsNothing ? 0 : undefined
     for (const { origin, first, stableOffset } of this.cursors) {
       if (stableOffset === undefined) return undefined
       lag = (lag ?? 0) + Math.max(0, stableOffset - (positionOf(positions, origin) ?? first).offset)
@@ -116,8 +123,8 @@ export class Subscription {
       log.warn({ topic: name }, 'the topic has lost its oldest messages, so the table may lack rows that they held')
     }
     this.#topicIds.set(name, id)
-    this.#firstEnds.set(name, ends)
-    for (const [i, cursor] of this.#follow(layout, starts).entries()) cursor.stableOffset = ends[i]
+    this.#firstEnds.set(name, new Map(partitions.map((partition, i) => [partition, ends[i]])))
+    for (const [i, cursor] of this.#follow(layout, starts).flat().entries()) cursor.stableOffset = ends[i]
   }
 
   #follow({ name, id, partitions }: TopicLayout, starts: readonly number[]): Cursor[] {
@@ -130,7 +137,7 @@ export class Subscription {
     if (id !== NO_TOPIC_ID) this.#topicIds.set(name, id)
     const cursors = this.#cursors.get(name) ?? []
     this.#cursors.set(name, cursors)
-    for (const placement of partitions) {
+    for (const [i, placement] of partitions.entries()) {
       const { partition } = placement
       if (cursors[partition]) {
         cursors[partition].placement = placement
@@ -138,7 +145,7 @@ export class Subscription {
       }
       const origin = { topic: name, partition }
       const resumed = positionOf(stored, origin)
-      const first = resumed ?? positionAt(starts[partition] ?? 0, -1, id)
+      const first = resumed ?? positionAt(starts[i] ?? 0, -1, id)
       cursors[partition] = { origin, first, placement, next: first, stableOffset: resumed ? undefined : first.offset }
       if (!resumed)
         prefetch.add({ origin, fromOffset: first.offset, batches: [], codecs: [], end: first, sizeBytes: 0 })

@@ -1,7 +1,7 @@
 import type { Batch, Connection, Writer } from '../../../src/outbox/destination.ts'
 import { UpsinkError } from '../../../src/support/errors.ts'
 import type { Cluster } from '../client/cluster.ts'
-import { CODE, isBrokerError, withCode } from '../client/errors.ts'
+import { isBrokerError, RECORD_REFUSED, withCode } from '../client/errors.ts'
 import { isOtherTopic, type Placement } from '../client/metadata.ts'
 import { briefly } from '../client/retry.ts'
 import type { KafkaDestinationOptions } from '../config.ts'
@@ -13,8 +13,6 @@ import { packChanges } from './packing.ts'
 import { sendLoads } from './send.ts'
 import { ensureTopic, requireCompacted, type Topic } from './topics.ts'
 import { Transactions } from './transactions.ts'
-
-const ROW_REFUSED = [CODE.MESSAGE_TOO_LARGE, CODE.RECORD_LIST_TOO_LARGE, CODE.INVALID_RECORD]
 
 /** What an exactly-once writer has beyond the others. */
 interface Marking {
@@ -92,7 +90,7 @@ class Output implements Connection {
 
   write(batch: Batch): Promise<void> {
     this.#writing = this.#write(batch).catch((error) => {
-      throw isBrokerError(error, ...ROW_REFUSED)
+      throw isBrokerError(error, ...RECORD_REFUSED)
         ? new UpsinkError('REJECTED', error.message)
         : withCode(error, 'DESTINATION')
     })

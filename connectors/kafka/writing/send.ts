@@ -22,6 +22,8 @@ export interface Producer {
   readonly producerId: string
   readonly producerEpoch: number
   readonly sequences: Map<string, number>
+  /** The first offset of each batch that has been acknowledged. */
+  readonly offsets: WeakMap<SealedBatch, number>
 }
 
 /**
@@ -56,14 +58,18 @@ async function sendTo(cluster: Cluster, leader: Address, loads: readonly Load[],
       const author = producer && { ...producer, producerId: BigInt(producer.producerId), sequence }
       return { ...placement, bytes: stamp(batches[0], author) }
     })
-    const errors = await produce(link, outgoing, producer?.transactionalId)
-    for (const { placement, batches } of round.filter((_, i) => !errors[i])) {
+    const outcomes = await produce(link, outgoing, producer?.transactionalId)
+    for (const [i, { placement, batches }] of round.entries()) {
+      const offset = outcomes[i]
+      if (offset instanceof Error) continue
+      producer?.offsets.set(batches[0], offset)
       const name = describePartition(placement)
       producer?.sequences.set(name, ((producer.sequences.get(name) ?? 0) + batches[0].count) % 2 ** 31)
       batches.shift()
     }
     queues = queues.filter(({ batches }) => batches.length > 0)
-    const failure = errors.find((error) => error && !isBrokerError(error, ...NOT_LED)) ?? errors.find(Boolean)
+    const errors = outcomes.filter((outcome) => outcome instanceof Error)
+    const failure = errors.find((error) => !isBrokerError(error, ...NOT_LED)) ?? errors[0]
     if (failure) throw failure
   }
   while (queues.length > 0) await onceLed(sendRound, cluster.signal)

@@ -21,6 +21,8 @@ export interface Topic extends TopicLayout {
   /** Whether retention deletes old records, also a key's last one. */
   readonly expires: boolean
   readonly maxBatchBytes: number
+  /** How long compaction keeps a tombstone, at least. */
+  readonly tombstoneMs: number
 }
 
 /** Creates the topic if need be, and describes it once each partition has a leader. */
@@ -52,11 +54,20 @@ async function createTopic(link: Link, { name, partitions, replicationFactor, co
   }
 }
 
+/** Resolves once the topic is gone from the metadata. */
+export async function deleteTopic(cluster: Cluster, name: string): Promise<void> {
+  const { topics, controller } = await cluster.metadata([name])
+  if (!topics.has(name)) return
+  const link = await (controller ? cluster.link(controller) : cluster.anyLink())
+  await link.call('DeleteTopics', { topics: [name], timeout: CREATION_TIMEOUT_MS }, `the topic ${name}`)
+  if ((await cluster.metadata([name])).topics.has(name)) throw new Error(`the topic ${name} is still there`)
+}
+
 async function settingsOf(cluster: Cluster, name: string): Promise<Omit<Topic, keyof TopicLayout>> {
-  const configNames = ['cleanup.policy', 'retention.ms', 'retention.bytes', 'max.message.bytes']
+  const configNames = ['cleanup.policy', 'retention.ms', 'retention.bytes', 'max.message.bytes', 'delete.retention.ms']
   const resources = [{ type: TOPIC_RESOURCE, name, configNames }]
   const answer = await (await cluster.anyLink()).call('DescribeConfigs', { resources }, `the topic ${name}`)
-  const [policy = '', retentionMs = '-1', retentionBytes = '-1', maxBytes = 2 ** 20] = configNames.map(
+  const [policy = '', retentionMs = '-1', retentionBytes = '-1', maxBytes = 2 ** 20, tombstoneMs = 0] = configNames.map(
     (wanted) => answer.resources[0].configEntries.find(({ configName }) => configName === wanted)?.configValue,
   )
   // Kafka's tools spell "for ever" as -1, and some users as the largest number.
@@ -65,6 +76,7 @@ async function settingsOf(cluster: Cluster, name: string): Promise<Omit<Topic, k
     isCompacted: policy.includes('compact'),
     expires: policy.includes('delete') && (isLimit(retentionMs) || isLimit(retentionBytes)),
     maxBatchBytes: Number(maxBytes),
+    tombstoneMs: Number(tombstoneMs),
   }
 }
 

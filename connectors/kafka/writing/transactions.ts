@@ -1,18 +1,25 @@
+import { UpsinkError } from '../../../src/support/errors.ts'
 import { byTopic, type Calls } from '../client/calls.ts'
 import type { Cluster } from '../client/cluster.ts'
-import { CODE } from '../client/errors.ts'
+import { CODE, isBrokerError, RECORD_REFUSED, Refusal } from '../client/errors.ts'
 import type { Address } from '../client/framed-socket.ts'
-import { onceSettled } from '../client/retry.ts'
+import { describePartition, isOtherTopic, type Placement } from '../client/metadata.ts'
+import { type Outage, onceSettled } from '../client/retry.ts'
+import type { SealedBatch } from '../records/batch-writer.ts'
 import { isAnswer, type Load, type Producer, sendLoads } from './send.ts'
 
 const COORDINATOR_BUSY = [CODE.CONCURRENT_TRANSACTIONS, CODE.COORDINATOR_LOAD_IN_PROGRESS]
 const NO_COORDINATOR_YET = [...COORDINATOR_BUSY, CODE.COORDINATOR_NOT_AVAILABLE, CODE.NOT_COORDINATOR]
+/** A later epoch has begun, or the brokers have lost track of this one: sequences, producer ids, the transaction's state. */
+const EPOCH_IS_OVER = [45, 46, 47, 48, 49, 59, 90]
 
 /** One epoch of a transactional id. */
 export class Transactions {
   readonly #cluster: Cluster
-  readonly #coordinator: Address
+  #coordinator: Address
   readonly #producer: Producer
+  /** The partitions that have been looked up again after a failure. */
+  readonly #moved = new Map<string, Placement>()
 
   /** Fences the id's earlier writers. When it resolves, their last transaction is committed or aborted in every log. */
   static fence(cluster: Cluster, transactionalId: string, transactionTimeout: number): Promise<Transactions> {
@@ -26,6 +33,7 @@ export class Transactions {
         producerId,
         producerEpoch,
         sequences: new Map(),
+        offsets: new WeakMap(),
       })
     }
     return onceSettled(NO_COORDINATOR_YET, attempt, cluster.signal)
@@ -39,11 +47,7 @@ export class Transactions {
 
   /** Writes the loads in one transaction, and resolves once read_committed readers can see them. */
   async commit(loads: readonly Load[]): Promise<void> {
-    const topics = byTopic(
-      loads.map(({ placement }) => placement),
-      ({ partition }) => partition,
-    )
-    await this.#call('AddPartitionsToTxn', { ...this.#producer, topics })
+    await this.#begin(loads)
     try {
       await sendLoads(this.#cluster, loads, this.#producer)
     } catch (error) {
@@ -52,6 +56,57 @@ export class Transactions {
       throw error
     }
     await this.#end(true)
+  }
+
+  /**
+   * As `commit`, but it rides out outages, which is safe since brokers know each step when it comes again. It rejects
+   * with CONFLICT once the epoch is over, and only the next fence then settles whether the transaction counts.
+   */
+  async commitThroughOutages(loads: readonly Load[], outage: Outage): Promise<void> {
+    const step = (attempt: () => Promise<void>): Promise<void> => {
+      let tries = 0
+      return outage.outlast(async () => {
+        if (tries++ > 0) await this.#locate(loads)
+        await attempt().catch((error: unknown) => Promise.reject(graded(error)))
+      }, this.#cluster.signal)
+    }
+    await step(() => this.#begin(loads))
+    await step(() => sendLoads(this.#cluster, this.#unacknowledged(loads), this.#producer))
+    await step(() => this.#end(true))
+  }
+
+  /** Where a batch of a committed transaction starts. */
+  offsetOf(batch: SealedBatch): number {
+    return this.#producer.offsets.get(batch) as number
+  }
+
+  #unacknowledged(loads: readonly Load[]): Load[] {
+    return loads
+      .map(({ placement, batches }) => ({
+        placement: this.#moved.get(describePartition(placement)) ?? placement,
+        batches: batches.filter((batch) => !this.#producer.offsets.has(batch)),
+      }))
+      .filter(({ batches }) => batches.length > 0)
+  }
+
+  async #locate(loads: readonly Load[]): Promise<void> {
+    const names = new Set(loads.map(({ placement }) => placement.topic))
+    const { topics } = await this.#cluster.metadata([...names])
+    for (const { placement } of loads) {
+      const now = topics.get(placement.topic)?.partitions[placement.partition]
+      if (!now) throw new Error(`${describePartition(placement)} does not exist`)
+      if (isOtherTopic(now.topicId, placement.topicId)) throw new Refusal(`The topic ${now.topic} was deleted and created again.`)
+      this.#moved.set(describePartition(now), now)
+    }
+    this.#coordinator = await this.#cluster.coordinator('transaction', this.#producer.transactionalId)
+  }
+
+  async #begin(loads: readonly Load[]): Promise<void> {
+    const topics = byTopic(
+      loads.map(({ placement }) => placement),
+      ({ partition }) => partition,
+    )
+    await this.#call('AddPartitionsToTxn', { ...this.#producer, topics })
   }
 
   async #end(isCommit: boolean): Promise<void> {
@@ -66,6 +121,13 @@ export class Transactions {
     const attempt = () => link.call(name, fields, about(this.#producer.transactionalId))
     await onceSettled(COORDINATOR_BUSY, attempt, this.#cluster.signal)
   }
+}
+
+/** Tells the errors that no further try mends from those of an outage. */
+function graded(error: unknown): unknown {
+  if (isBrokerError(error, ...EPOCH_IS_OVER)) return new UpsinkError('CONFLICT', `${error.message}.`)
+  if (isBrokerError(error, ...RECORD_REFUSED)) return new Refusal(`${error.message}. Raise the topic's max.message.bytes.`)
+  return error
 }
 
 function about(transactionalId: string): string {
