@@ -46,6 +46,8 @@ export class RecordCache {
   liveBytes = 0
   dirtyBytes = 0
   unsealedBytes = 0
+  /** In records. The slots count the first two. */
+  readonly counts = { hits: 0, misses: 0, evictions: 0 }
   /** The keys of records that were evicted with a value. */
   readonly evicted: KeyFilter
   largeEdits: LargeEdits | undefined
@@ -239,7 +241,10 @@ export class RecordCache {
         if ((flags & DEAD) !== 0) continue
         const isRemoved = view.getInt32(at + VALUE_LENGTH, true) === REMOVED
         if ((flags & DIRTY) === 0 && (isRemoved || (evicts && (flags & RECENTLY_USED) === 0))) {
-          if (!isRemoved) this.evicted.add(view.getInt32(at + HASH, true))
+          if (!isRemoved) {
+            this.evicted.add(view.getInt32(at + HASH, true))
+            this.counts.evictions++
+          }
           this.#drop(addressOf(chunk, at), view, at)
         } else {
           view.setUint8(at + FLAGS, flags & ~RECENTLY_USED)

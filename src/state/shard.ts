@@ -155,6 +155,10 @@ export class Shard implements MemoryUser, Sealer {
     return this.#store.cache.sizeBytes
   }
 
+  cacheStats(): { hits: number; misses: number; evictions: number; bytes: number } {
+    return { ...this.#store.cache.counts, bytes: this.sizeBytes }
+  }
+
   /** About what the records of the open commit will take. */
   get unsealedBytes(): number {
     return this.#store.cache.unsealedBytes

@@ -53,7 +53,11 @@ export class Slot {
   #openCached(hash: number): boolean {
     this.keyHash = hash
     this.#address = this.#cache.find(this.key.view, 0, this.key.length, hash)
-    if (this.#address === 0) return false
+    if (this.#address === 0) {
+      this.#cache.counts.misses++
+      return false
+    }
+    this.#cache.counts.hits++
     this.#look()
     return true
   }

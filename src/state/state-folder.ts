@@ -32,15 +32,28 @@ export class StateFolder {
     return join(this.path, sink, String(shard))
   }
 
-  /** Replaces a shard by an empty one that knows it is a rebuild. A crash leaves the old one, none, or the new one. */
+  /** Replaces a shard by an empty one that knows it is a rebuild. */
   async resetShard(sink: string, shard: number): Promise<void> {
-    const dir = this.shardDir(sink, shard)
-    const [fresh, old] = [`${dir}.new`, `${dir}.old`]
-    await Promise.all([fresh, old].map((path) => rm(path, { recursive: true, force: true })))
-    await Promise.all([makeFolder(fresh), makeFolder(dir)])
+    await this.stageShard(sink, shard)
+    await this.adoptStagedShard(sink, shard)
+  }
+
+  /** Makes an empty shard that knows it is a rebuild, beside the one in use, and gives its folder. */
+  async stageShard(sink: string, shard: number): Promise<string> {
+    const fresh = `${this.shardDir(sink, shard)}.new`
+    await rm(fresh, { recursive: true, force: true })
+    await makeFolder(fresh)
     await createIdentity(fresh, { isRebuilt: true })
+    return fresh
+  }
+
+  /** A crash leaves the old shard, none, or the staged one. */
+  async adoptStagedShard(sink: string, shard: number): Promise<void> {
+    const dir = this.shardDir(sink, shard)
+    const old = `${dir}.old`
+    await Promise.all([rm(old, { recursive: true, force: true }), makeFolder(dir)])
     await rename(dir, old)
-    await rename(fresh, dir)
+    await rename(`${dir}.new`, dir)
     await syncFolder(join(this.path, sink))
     await rm(old, { recursive: true })
   }

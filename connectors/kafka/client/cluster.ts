@@ -98,9 +98,10 @@ export class Cluster {
     return (await (await this.anyLink()).call('GroupCoordinator', fields, `the ${kind} ${id}`)).coordinator
   }
 
-  /** One offset for each partition, in their order. */
-  async offsets(placements: readonly Placement[], edge: keyof typeof EDGES): Promise<number[]> {
-    const { timestamp, isolationLevel } = EDGES[edge]
+  /** One offset for each partition, in their order. A time gives the first at or after it, or -1 where there is none. */
+  async offsets(placements: readonly Placement[], edge: keyof typeof EDGES | Date): Promise<number[]> {
+    const { timestamp, isolationLevel } =
+      edge instanceof Date ? { ...EDGES.stable, timestamp: Math.max(0, edge.getTime()) } : EDGES[edge]
     const found = new Map<string, number>()
     const ask = async ([leader, led]: [Address, Placement[]]): Promise<void> => {
       const topics = byTopic(led, ({ partition }) => ({ partition, timestamp }))
@@ -114,7 +115,8 @@ export class Cluster {
     await Promise.all(Array.from(groupBy(placements, leaderOf), ask))
     return placements.map((placement) => {
       const offset = found.get(describePartition(placement)) ?? -1
-      if (offset < 0) throw new Error(`Kafka gave no offset for ${describePartition(placement)}`)
+      if (offset < 0 && !(edge instanceof Date && found.has(describePartition(placement))))
+        throw new Error(`Kafka gave no offset for ${describePartition(placement)}`)
       return offset
     })
   }
