@@ -1,4 +1,5 @@
-import type { ConnectorOptions, ForwardingRoot } from './destinations-config.ts'
+import type { AnyConnectorOptions, ForwardingRoot } from './destinations-config.ts'
+import { storeOf } from './destinations-of-maps.ts'
 import {
   type ConfigPath,
   clusterOf,
@@ -10,7 +11,8 @@ import {
   urlsOf,
 } from './destinations-settings.ts'
 import { topicName } from './kafka/config.ts'
-import { databaseAddress, nameProblem, tableNameOf } from './postgres/names.ts'
+import { isPostgresStore, postgresStoreSchema } from './postgres/config.ts'
+import { databaseAddress, nameProblem, type TableName, tableNameOf } from './postgres/names.ts'
 
 export interface ForwardingProblem {
   readonly path: ConfigPath
@@ -20,7 +22,7 @@ export interface ForwardingProblem {
 /** One use of a connector by one sink: as a destination, or as the place for its expired changes. */
 interface Use {
   readonly sink: string
-  readonly options: ConnectorOptions
+  readonly options: AnyConnectorOptions
   readonly prefix: string
   readonly path: ConfigPath
   readonly contextPath: ConfigPath
@@ -28,7 +30,7 @@ interface Use {
 
 /** All that is wrong between the parts of a config whose parts are each well-formed. */
 export function checkForwarding(config: ForwardingRoot): ForwardingProblem[] {
-  const problems = [...checkGroups(config)]
+  const problems = [...checkGroups(config), ...checkPostgresStores(config)]
   const writers = new Map<string, Use>()
   for (const sink of Object.keys(config.sinks)) {
     const destinations = destinationsOf(config, sink)
@@ -61,6 +63,36 @@ function* checkGroups(config: ForwardingRoot): Iterable<ForwardingProblem> {
       if (named(config.sinks, sink)) continue
       yield { path: ['forwarding', 'groups', group, 'sinks', index], message: unknown('sink', sink, config.sinks) }
     }
+  }
+}
+
+function* checkPostgresStores(config: ForwardingRoot): Iterable<ForwardingProblem> {
+  const maps = [
+    ...Object.entries(config.sinks).map(([name, { map }]) => ({ name, map, at: ['sinks', name, 'map'] })),
+    ...Object.entries(config.maps ?? {}).map(([name, map]) => ({ name, map, at: ['maps', name] })),
+  ]
+  for (const { name, map, at } of maps) {
+    const store = storeOf(map)
+    if (!store || !isPostgresStore(store)) continue
+    const path = [...at, 'map-store', 'properties']
+    const { data, error } = postgresStoreSchema.safeParse(store.properties)
+    for (const issue of error?.issues ?? [])
+      yield { path: [...path, ...(issue.path as ConfigPath)], message: issue.message }
+    if (data?.key && at[0] === 'sinks') yield { path: [...path, 'key'], message: "a sink's table has the sink's key" }
+    if (data && at[0] === 'maps') yield* checkTableName(data, name, '', path)
+  }
+}
+
+function* checkTableName(
+  given: Partial<TableName>,
+  owner: string,
+  prefix: string,
+  path: ConfigPath,
+): Iterable<ForwardingProblem> {
+  const { schema, table } = tableNameOf(given, owner)
+  for (const name of [schema, prefix + table]) {
+    const message = name === undefined ? undefined : nameProblem(name)
+    if (message) yield { path, message }
   }
 }
 
@@ -119,13 +151,7 @@ function* checkAddress(config: ForwardingRoot, { options, path, contextPath }: U
 }
 
 function* checkName(config: ForwardingRoot, { sink, options, prefix, path }: Use): Iterable<ForwardingProblem> {
-  if (options.type === 'postgres') {
-    const { schema, table } = tableNameOf(options, sink)
-    for (const name of [schema, prefix + table]) {
-      const message = name === undefined ? undefined : nameProblem(name)
-      if (message) yield { path, message }
-    }
-  }
+  if (options.type === 'postgres') yield* checkTableName(options, sink, prefix, path)
   if (options.type !== 'kafka') return
   const topic = prefix + (options.topic ?? sink)
   const isOnSourceCluster = clusterOf(config, options)?.brokers.some((broker) => config.kafka?.brokers.includes(broker))

@@ -1,10 +1,12 @@
 import { z } from 'zod'
 import { plainName } from '../src/config/units.ts'
 import { expiryPolicy, forwardingOptions, placement } from '../src/outbox/config.ts'
+import type { MapConnectorOptions, MapOutlets } from './destinations-of-maps.ts'
 import { customDestinationSchema, functionDestinationSchema, observerDestinationSchema } from './function/config.ts'
 import { httpContextSchema, httpDestinationSchema } from './http/config.ts'
 import { type KafkaConnection, kafkaConnectionSchema, kafkaDestinationSchema, topicName } from './kafka/config.ts'
 import { postgresContextSchema, postgresDestinationSchema } from './postgres/config.ts'
+import type { WanTarget } from './upsink/config.ts'
 
 export { checkForwarding } from './destinations-check.ts'
 
@@ -63,6 +65,7 @@ export const forwardingSchema = z.strictObject({
 
 export type DestinationOptions = z.output<typeof destinationSchema>
 export type ConnectorOptions = z.output<typeof redirectSchema>
+export type AnyConnectorOptions = ConnectorOptions | MapConnectorOptions
 export type ContextOptions = z.output<typeof contextSchema>
 export type ForwardingSettings = z.output<typeof forwardingSchema>
 
@@ -72,11 +75,16 @@ export interface ForwardingRoot {
   readonly kafka?: (KafkaConnection & { readonly group: string }) | undefined
   readonly forwarding?: ForwardingSettings | undefined
   readonly sinks: Readonly<Record<string, ForwardingSink>>
+  readonly maps?: Readonly<Record<string, MapOutlets>> | undefined
+  readonly 'wan-replication'?: Readonly<Record<string, WanTarget>> | undefined
+  /** What the paths of modules are relative to. */
+  readonly baseDir?: string | undefined
 }
 
 interface ForwardingSink {
   readonly source: { readonly topics?: readonly string[] | undefined }
   readonly key?: readonly string[] | undefined
   readonly 'on-error'?: 'stop' | 'dead-letter' | undefined
+  readonly map?: MapOutlets | undefined
   readonly destinations?: Readonly<Record<string, DestinationOptions>> | undefined
 }

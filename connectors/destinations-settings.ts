@@ -1,15 +1,18 @@
 import type { ForwardingOptions } from '../src/outbox/config.ts'
 import type { Destination } from '../src/outbox/destination.ts'
 import type { Placement } from '../src/outbox/plan.ts'
-import type { ConnectorOptions, ContextOptions, DestinationOptions, ForwardingRoot } from './destinations-config.ts'
+import type { AnyConnectorOptions, ContextOptions, DestinationOptions, ForwardingRoot } from './destinations-config.ts'
+import { destinationsOfMap, type MapConnectorOptions, type MapDestination } from './destinations-of-maps.ts'
 import type { KafkaConnection } from './kafka/config.ts'
+import { isPostgresStore, postgresStoreSchema } from './postgres/config.ts'
 
 export type ConfigPath = (string | number)[]
 
 /** One destination of one sink, with what its group says filled in. */
 export interface DestinationSettings {
   readonly name: string
-  readonly options: DestinationOptions
+  readonly options: DestinationOptions | MapConnectorOptions
+  readonly tuning?: MapDestination['tuning']
   readonly path: ConfigPath
   /** Where this option was given: in the destination or in its group. */
   pathOf(option: keyof ForwardingOptions): ConfigPath
@@ -21,7 +24,7 @@ export function named<T>(record: Readonly<Record<string, T>> | undefined, name: 
   return record && name !== undefined && Object.hasOwn(record, name) ? record[name] : undefined
 }
 
-/** A sink's own destinations, then those of the groups that apply to it. */
+/** A sink's own destinations, then those of the groups that apply to it, then its map's store and WAN targets. */
 export function destinationsOf(config: ForwardingRoot, sink: string): DestinationSettings[] {
   const globally = config.forwarding?.placement && {
     value: config.forwarding.placement,
@@ -53,24 +56,39 @@ export function destinationsOf(config: ForwardingRoot, sink: string): Destinatio
       }
     })
   })
-  return [...own, ...shared]
+  const ofMap = destinationsOfMap(config.sinks[sink].map, config['wan-replication']).flatMap(
+    (given): DestinationSettings[] => {
+      const path = ['sinks', sink, 'map', ...given.path]
+      const options = asSinkOptions(given.options)
+      return options ? [{ ...given, options, path, pathOf: () => path, placementOverride: undefined }] : []
+    },
+  )
+  return [...own, ...shared, ...ofMap]
 }
 
-export function contextOf(config: ForwardingRoot, options: ConnectorOptions): ContextOptions | undefined {
+/** A sink's Postgres store is its Postgres destination. Undefined for properties that `checkForwarding` refuses. */
+function asSinkOptions(options: MapConnectorOptions): DestinationSettings['options'] | undefined {
+  if (options.type !== 'map-store' || !isPostgresStore(options.store)) return options
+  const { data } = postgresStoreSchema.safeParse(options.store.properties)
+  const { window, quota } = options
+  return data && { type: 'postgres', url: data.url, schema: data.schema, table: data.table, window, quota }
+}
+
+export function contextOf(config: ForwardingRoot, options: AnyConnectorOptions): ContextOptions | undefined {
   return named(config.forwarding?.contexts, options.context)
 }
 
-export function urlsOf(config: ForwardingRoot, options: ConnectorOptions): string[] {
+export function urlsOf(config: ForwardingRoot, options: AnyConnectorOptions): string[] {
   const context = contextOf(config, options)
   return ('url' in options && options.url) || (context && 'url' in context ? context.url : [])
 }
 
-export function clusterOf(config: ForwardingRoot, options: ConnectorOptions): KafkaConnection | undefined {
+export function clusterOf(config: ForwardingRoot, options: AnyConnectorOptions): KafkaConnection | undefined {
   const context = contextOf(config, options)
   return context?.type === 'kafka' ? context : config.kafka
 }
 
-export function guaranteeOf(options: ConnectorOptions): Destination['guarantee'] {
+export function guaranteeOf(options: AnyConnectorOptions): Destination['guarantee'] {
   if (options.type === 'custom') return options.destination.guarantee
-  return options.type === 'kafka' || options.type === 'postgres' ? 'exactly-once' : 'at-least-once'
+  return ['kafka', 'postgres', 'upsink'].includes(options.type) ? 'exactly-once' : 'at-least-once'
 }

@@ -1,9 +1,12 @@
 import { NO_TTL } from '../src/changelog/net-changes.ts'
+import type { Sieve } from '../src/map/standalone/wan/filters.ts'
 import type { Destination } from '../src/outbox/destination.ts'
-import type { BatchLimits, DestinationPlan } from '../src/outbox/plan.ts'
+import type { BatchLimits, Connector, DestinationPlan } from '../src/outbox/plan.ts'
+import type { ChangeView } from '../src/outbox/view.ts'
 import { DEFAULT_RETRY } from '../src/support/backoff.ts'
 import { UpsinkError } from '../src/support/errors.ts'
-import type { ConnectorOptions, ForwardingRoot } from './destinations-config.ts'
+import type { AnyConnectorOptions, ForwardingRoot } from './destinations-config.ts'
+import { destinationsOfMap } from './destinations-of-maps.ts'
 import {
   clusterOf,
   contextOf,
@@ -17,10 +20,8 @@ import { databaseAddress, tableNameOf } from './postgres/names.ts'
 
 const MIB = 2 ** 20
 const DEFAULT_QUOTA_BYTES = 8192 * MIB
-const TRANSACTION: BatchLimits = { count: 100_000, bytes: 8 * MIB }
+export const TRANSACTION: BatchLimits = { count: 100_000, bytes: 8 * MIB }
 const REQUEST: BatchLimits = { count: 1000, bytes: MIB / 2 }
-
-type Connector = Pick<DestinationPlan, 'destination' | 'target' | 'address' | 'batch'>
 
 /** Makes a sink's destinations, from a config that has passed `checkForwarding`. Nothing connects yet. */
 export async function planDestinations(config: ForwardingRoot, sink: string): Promise<DestinationPlan[]> {
@@ -31,21 +32,31 @@ export async function planDestinations(config: ForwardingRoot, sink: string): Pr
   for (const [name, { 'redirect-to': options }] of Object.entries(config.forwarding?.['error-handling'] ?? {})) {
     if (options) redirects.set(name, (await makeConnector(config, sink, options)).destination)
   }
-  const shared = { redirects, memoryBytes: memoryShare(config), onError: config.sinks[sink]['on-error'] ?? 'stop' }
+  const shared = { redirects, onError: config.sinks[sink]['on-error'] ?? 'stop' }
   return Promise.all(
-    destinations.map(async (settings) => {
-      const connector = await makeConnector(config, sink, settings.options)
-      return { ...shared, ...connector, ...forwardingOf(config, settings, connector) }
-    }),
+    destinations.map(async (settings) =>
+      planOf(config, settings, await makeConnector(config, sink, settings.options), shared),
+    ),
   )
 }
 
-function forwardingOf(config: ForwardingRoot, settings: DestinationSettings, { destination, batch }: Connector) {
-  const { name, options, placementOverride } = settings
+/** Settles the options that every destination has. */
+export function planOf(
+  config: ForwardingRoot,
+  settings: Pick<DestinationSettings, 'name' | 'options' | 'tuning'> & Partial<DestinationSettings>,
+  connector: Connector,
+  shared: Pick<DestinationPlan, 'redirects' | 'onError'>,
+): DestinationPlan {
+  const { name, options, tuning, placementOverride } = settings
+  const { destination, batch } = connector
   const { retry, window, ttl } = options
   const baseMs = retry?.base ?? DEFAULT_RETRY.baseMs
   return {
+    ...connector,
     name,
+    redirects: shared.redirects,
+    onError: tuning?.onError ?? shared.onError,
+    memoryBytes: memoryShare(config),
     qos: options.qos ?? destination.guarantee,
     terms: {
       prefix: options.prefix ?? '',
@@ -60,7 +71,12 @@ function forwardingOf(config: ForwardingRoot, settings: DestinationSettings, { d
       maxMs: retry?.max ?? Math.max(baseMs, DEFAULT_RETRY.maxMs),
       jitter: retry?.jitter ?? DEFAULT_RETRY.jitter,
     },
-    batch: { count: window?.count ?? batch.count, bytes: window?.bytes ?? batch.bytes },
+    batch: {
+      count: window?.count ?? batch.count,
+      bytes: window?.bytes ?? batch.bytes,
+      keepsRepeats: tuning?.keepsRepeats,
+    },
+    delayMs: tuning?.delayMs,
     lingerMs: window?.linger ?? 0,
     unitOfOrder: options['unit-of-order'],
     lanes: options.lanes,
@@ -68,18 +84,22 @@ function forwardingOf(config: ForwardingRoot, settings: DestinationSettings, { d
     placement: placementOverride?.value ?? options.placement ?? 'per-member',
     placementOverride: placementOverride?.setting,
     quotaBytes: options.quota ?? DEFAULT_QUOTA_BYTES,
-  } satisfies Partial<DestinationPlan>
+  }
 }
 
 /** All the destinations of a process share one allowance, which grows with the state's budget up to a point. */
 function memoryShare(config: ForwardingRoot): number {
-  const count = Object.keys(config.sinks).reduce((sum, sink) => sum + destinationsOf(config, sink).length, 0)
+  const count = [
+    ...Object.keys(config.sinks).map((sink) => destinationsOf(config, sink)),
+    ...Object.values(config.maps ?? {}).map((map) => destinationsOfMap(map, config['wan-replication'])),
+  ].flat().length
   const allowance = Math.min(48 * MIB, Math.max(8 * MIB, (config.state?.memory ?? 512 * MIB) / 8))
-  return Math.max(MIB / 8, Math.floor(allowance / count))
+  return Math.max(MIB / 8, Math.floor(allowance / Math.max(1, count)))
 }
 
-async function makeConnector(config: ForwardingRoot, sink: string, options: ConnectorOptions): Promise<Connector> {
+async function makeConnector(config: ForwardingRoot, sink: string, options: AnyConnectorOptions): Promise<Connector> {
   const urls = urlsOf(config, options)
+  const baseDir = config.baseDir ?? '.'
   switch (options.type) {
     case 'kafka': {
       const { createKafkaDestination } = await import('./kafka/destination.ts')
@@ -118,6 +138,20 @@ async function makeConnector(config: ForwardingRoot, sink: string, options: Conn
         options.type === 'function' ? options.write : (delivery) => options.observer.next(delivery),
       )
       return { destination, target: 'function', address: '', batch: REQUEST }
+    }
+    case 'map-store': {
+      const { lendSinkStore } = await import('../src/map/standalone/store/open.ts')
+      const { createStoreDestination } = await import('../src/map/standalone/store/destination.ts')
+      const destination = createStoreDestination(await lendSinkStore(options.store, { map: sink, baseDir }))
+      return { destination, target: 'map-store', address: '', batch: TRANSACTION }
+    }
+    case 'upsink': {
+      const { sinkView, wanConnector } = await import('./upsink/connector.ts')
+      const { senderOf } = await import('../src/map/standalone/wan/version.ts')
+      const service = options.target['sender-name'] ?? [config.kafka?.brokers.toSorted(), config.kafka?.group]
+      const sender = senderOf(JSON.stringify([service, sink]))
+      const view = (sieve: Sieve): ChangeView => sinkView(sender, sieve)
+      return wanConnector(options.reference, options.target, { map: sink, sender, baseDir, view })
     }
     case 'custom':
       return { destination: options.destination, target: 'custom', address: '', batch: TRANSACTION }

@@ -8,7 +8,8 @@ import { REFUSED, REPLACED } from './protocol.ts'
 export interface SiteSettings {
   readonly url: string
   readonly token?: string | undefined
-  readonly caFile?: string | undefined
+  /** The authorities to trust, as PEM. */
+  readonly ca?: string | undefined
   readonly timeoutMs: number
 }
 

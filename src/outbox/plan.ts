@@ -60,3 +60,6 @@ export interface DestinationPlan {
   /** The memory in which changes are merged. */
   readonly memoryBytes: number
 }
+
+/** The part of a plan that follows from the kind of destination. */
+export type Connector = Pick<DestinationPlan, 'destination' | 'view' | 'target' | 'address' | 'batch'>

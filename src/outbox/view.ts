@@ -1,3 +1,4 @@
+import type { TableShape } from '../changelog/columns.ts'
 import { readNetChanges, writeNetChange } from '../changelog/net-changes.ts'
 import { ByteWriter } from '../support/bytes.ts'
 import type { StateCommit } from './destination.ts'
@@ -12,7 +13,11 @@ export interface RowPair {
  * What a destination gets in place of a change, if anything. It comes before merging, and a row of a fill comes as an
  * insert. It must give the same answer each time, since a window is made again after a restart.
  */
-export type ChangeView = (change: RowPair & { readonly key: Buffer }, commit: StateCommit) => RowPair | undefined
+export type ChangeView = (
+  change: RowPair & { readonly key: Buffer },
+  commit: StateCommit,
+  table: TableShape,
+) => RowPair | undefined
 
 /** The host as one destination sees it. */
 export function viewedHost(host: OutboxHost, view: ChangeView): OutboxHost {
@@ -20,7 +25,7 @@ export function viewedHost(host: OutboxHost, view: ChangeView): OutboxHost {
     const commit = { stateId: host.stateId, sequence: entry.sequence, timeMs: entry.timeMs }
     const out = new ByteWriter(entry.changes.length + 1)
     for (const change of readNetChanges(entry.changes)) {
-      const seen = view(change, commit)
+      const seen = view(change, commit, host.table() as TableShape)
       if (seen) writeNetChange(out, change.key, seen.previous, seen.row, change.ttlMs)
     }
     return { sequence: entry.sequence, timeMs: entry.timeMs, changes: out.written() }
@@ -29,7 +34,7 @@ export function viewedHost(host: OutboxHost, view: ChangeView): OutboxHost {
   function viewTable(frozen: FrozenTable): FrozenTable {
     const commit = { stateId: host.stateId, sequence: frozen.sequence, timeMs: frozen.timeMs }
     const viewRow = (key: Buffer, row: Buffer | undefined): Buffer | undefined =>
-      row && view({ key, previous: undefined, row }, commit)?.row
+      row && view({ key, previous: undefined, row }, commit, host.table() as TableShape)?.row
     return {
       sequence: frozen.sequence,
       timeMs: frozen.timeMs,

@@ -6,7 +6,7 @@ type Many<T> = Iterable<T> | AsyncIterable<T>
 
 /** Where a map finds the entries that it does not have in memory. Calls may overlap. */
 export interface MapLoader<V = Value, K = Key> {
-  /** Called once, before all else. If it throws, the map does not open. */
+  /** Called before all else. If it throws, a standalone map does not open. */
   init?(properties: Readonly<Record<string, unknown>>, mapName: string): unknown
   /** Undefined or null if there is no such entry. */
   load(key: K): Awaitable<V | undefined | null>
@@ -14,7 +14,7 @@ export interface MapLoader<V = Value, K = Key> {
   loadAll?(keys: K[]): Awaitable<Many<readonly [K, V | undefined | null]>>
   /** The keys to load as the map opens. Without it, the map starts empty. */
   loadAllKeys?(): Awaitable<Many<K> | undefined | null>
-  /** Called once, as the map closes. */
+  /** Called as the map closes. A sink also calls it after a failed write, and then `init` again. */
   destroy?(): unknown
 }
 

@@ -11,6 +11,13 @@ const PARALLEL_LOADS = 16
 
 type Module = Partial<MapStore<Value, Value>>
 
+interface ModuleUse {
+  readonly map: string
+  /** A sink's map reads nothing from its store, so that one need only take writes. */
+  readonly kind: 'fed' | 'standalone'
+  readonly properties: Readonly<Record<string, unknown>>
+}
+
 function jsonOf(value: Value | undefined): Buffer | undefined {
   return value === undefined || value === null ? undefined : Buffer.from(stringifyValue(value))
 }
@@ -19,29 +26,30 @@ function jsonOf(value: Value | undefined): Buffer | undefined {
 export class ModuleBackend implements StoreBackend {
   readonly isWritable: boolean
   readonly #module: Module
+  readonly #use: ModuleUse
 
-  private constructor(module: Module, isWritable: boolean) {
+  constructor(module: Module, use: ModuleUse) {
+    const has = (...methods: (keyof Module)[]): boolean => methods.some((name) => typeof module[name] === 'function')
     this.#module = module
-    this.isWritable = isWritable
+    this.#use = use
+    this.isWritable = has('store', 'storeAll')
+    const deletes = has('delete', 'deleteAll')
+    if (use.kind === 'standalone' && !has('load', 'loadAll')) throw this.#refusal('needs the method load')
+    if (this.isWritable !== deletes || (use.kind === 'fed' && !deletes))
+      throw this.#refusal('needs both the methods store and delete')
   }
 
-  /** A sink's map reads nothing from its store, so that one need only take writes. */
-  static async open(
-    module: Module,
-    { map, isFed, properties }: { map: string; isFed: boolean; properties: Readonly<Record<string, unknown>> },
-  ): Promise<ModuleBackend> {
-    const has = (...methods: (keyof Module)[]): boolean => methods.some((name) => typeof module[name] === 'function')
-    const refusal = (cause: string, options?: ErrorOptions): UpsinkError =>
-      new UpsinkError('CONFIG', `The store of the map ${map} ${cause}.`, options)
-    const [stores, deletes] = [has('store', 'storeAll'), has('delete', 'deleteAll')]
-    if (!isFed && !has('load', 'loadAll')) throw refusal('needs the method load')
-    if ((isFed || stores || deletes) && !(stores && deletes)) throw refusal('needs both the methods store and delete')
+  #refusal(cause: string, options?: ErrorOptions): UpsinkError {
+    return new UpsinkError('CONFIG', `The store of the map ${this.#use.map} ${cause}.`, options)
+  }
+
+  async start(): Promise<this> {
     try {
-      await module.init?.(properties, map)
+      await this.#module.init?.(this.#use.properties, this.#use.map)
+      return this
     } catch (cause) {
-      throw refusal(`cannot start: ${messageOf(cause)}`, { cause })
+      throw this.#refusal(`cannot start: ${messageOf(cause)}`, { cause })
     }
-    return new ModuleBackend(module, stores)
   }
 
   async load(keys: readonly Buffer[]): Promise<(Buffer | undefined)[]> {
