@@ -13,13 +13,24 @@ export type { ColumnType, TableShape } from './changelog/columns.ts'
 export { keyJson } from './changelog/key.ts'
 export type { NetChange } from './changelog/net-changes.ts'
 export { ExactNumber, type RowObject, stringifyValue, type Value } from './changelog/values.ts'
+export * from './coordination/index.ts'
 export type { RowChange, RowOperator } from './normalize/user-stages.ts'
 export type { Batch, Connection, Destination, HeldRow, Writer } from './outbox/destination.ts'
 export { RetryLater, Unreachable } from './outbox/destination.ts'
 export type { DestinationStatus, Difference } from './outbox/outbox.ts'
 export type { DeadLetter } from './pipeline/dead-letters.ts'
+export type { Time } from './reading/time-argument.ts'
+export type { Explanation, LiveRow, UnmatchedRetraction } from './service/explain.ts'
 export type { Key, KeyValue } from './service/key-values.ts'
-export type { ScanOptions, Sink, SinkStatus, TableChange } from './service/sink.ts'
+export type {
+  DiffOptions,
+  KeyRange,
+  RowDifference,
+  ScanOptions,
+  Sink,
+  SinkStatus,
+  TableChange,
+} from './service/sink.ts'
 export { type ErrorCode, UpsinkError } from './support/errors.ts'
 export type { Config, Service, StartOptions }
 

@@ -2,11 +2,20 @@ import { z } from 'zod'
 import { checkForwarding } from '../../connectors/destinations-check.ts'
 import { forwardingSchema } from '../../connectors/destinations-config.ts'
 import { kafkaConnectionSchema } from '../../connectors/kafka/config.ts'
+import { clusterSchema } from '../cluster/config.ts'
+import { coordinationSchema } from '../coordination/config.ts'
+import { quorumsSchema } from '../map/config/quorum.ts'
+import { mapsSchema } from '../map/config/schema.ts'
+import { segmentCachesProblem, segmentCachesSchema } from '../segments/config.ts'
 import { serverSchema } from '../server/config.ts'
 import { DEFAULT_BUDGET_BYTES, MOST_BUDGET_BYTES } from '../state/memory-budget.ts'
 import { LOG_LEVELS } from '../support/log.ts'
 import { sinkSchema } from './sink-schema.ts'
 import { plainName, size } from './units.ts'
+
+const kafkaSchema = kafkaConnectionSchema.extend({
+  group: plainName.default('upsink').describe("A sink's consumer group is this, a dot, and the sink's name"),
+})
 
 const configShape = z.strictObject({
   state: z
@@ -16,24 +25,30 @@ const configShape = z.strictObject({
         .refine((bytes) => bytes > 0 && bytes <= MOST_BUDGET_BYTES, 'expected more than nothing, and at most 16GiB')
         .default(DEFAULT_BUDGET_BYTES)
         .describe('The one memory budget of the process'),
+      'segment-caches': segmentCachesSchema
+        .prefault({})
+        .describe("The limits of the caches that all sinks' segments share"),
     })
     .prefault({}),
-  kafka: kafkaConnectionSchema.extend({
-    group: plainName.default('upsink').describe("A sink's consumer group is this, a dot, and the sink's name"),
-  }),
+  kafka: kafkaSchema
+    .default(() => ({ ...kafkaSchema.parse({ brokers: ['localhost:9092'] }), brokers: [] }))
+    .describe('The cluster that sinks read from'),
   server: serverSchema.optional(),
-  cluster: z
-    .strictObject({ enabled: z.boolean().refine((isOn) => !isOn, 'this release runs as one instance only') })
-    .partial()
-    .optional(),
+  cluster: clusterSchema.prefault({}),
+  quorum: quorumsSchema.optional().describe("The rules that maps' quorum-ref names"),
+  coordination: coordinationSchema.prefault({}),
   log: z.strictObject({ level: z.enum(LOG_LEVELS).default('info') }).prefault({}),
   forwarding: forwardingSchema.optional(),
-  sinks: z.record(plainName, sinkSchema),
+  sinks: z.record(plainName, sinkSchema).default({}).describe('The tables, by name'),
+  maps: mapsSchema.default({}).describe('Writable maps that no sink feeds, by name'),
 })
 
 /** A config as users write it. */
 export type Config = z.input<typeof configShape>
-export type ParsedConfig = z.output<typeof configShape>
+export type ParsedConfig = z.output<typeof configShape> & {
+  /** The folder that modules' paths start from. */
+  readonly baseDir: string
+}
 
 export interface Problem {
   readonly path: readonly PropertyKey[]
@@ -65,6 +80,16 @@ const UNKNOWN_KEY = 'unknown key'
 function crossProblems(config: ParsedConfig): Problem[] {
   const problems: Problem[] = checkForwarding(config)
   const names = Object.keys(config.sinks)
+  if (names.length > 0 && config.kafka.brokers.length === 0)
+    problems.push({ path: ['kafka'], message: 'expected the brokers that the sinks read from, but it is missing' })
+  const cachesProblem = segmentCachesProblem(config.state['segment-caches'], config.state.memory)
+  if (cachesProblem) problems.push({ path: ['state', 'segment-caches'], message: cachesProblem })
+  for (const name of Object.keys(config.maps)) {
+    if (
+      [...names, ...Object.keys(config.maps)].filter((other) => other.toLowerCase() === name.toLowerCase()).length > 1
+    )
+      problems.push({ path: ['maps', name], message: 'a sink or another map has this name, in one case or another' })
+  }
   for (const [name, sink] of Object.entries(config.sinks)) {
     if (names.find((other) => other.toLowerCase() === name.toLowerCase()) !== name) {
       problems.push({
@@ -98,17 +123,27 @@ function hiddenProblems(given: unknown, found: readonly Problem[]): Problem[] {
   const sound = problems.reduce((rest, { path }) => without(rest, path.slice(0, path[0] === 'sinks' ? 2 : 1)), known)
   const isCut = (section: string): boolean => problems.some(({ path }) => path[0] === section)
   const rest = configShape.safeParse(sound).data
-  const spanning = rest && !isCut('forwarding') ? crossProblems(rest) : []
-  return [...problems, ...spanning.filter(({ path }) => !(isCut('sinks') && path[0] === 'forwarding'))]
+  const spanning = rest && !isCut('forwarding') ? crossProblems({ ...rest, baseDir: '.' }) : []
+  return [
+    ...problems,
+    ...spanning
+      .filter(({ path }) => !isCut(String(path[0])) || path[0] === 'sinks')
+      .filter(({ path }) => !(isCut('sinks') && path[0] === 'forwarding')),
+  ]
 }
 
 /** Gives the config with its defaults, or every problem that it has. */
-export function checkConfig(given: unknown): { config: ParsedConfig } | { problems: Problem[] } {
+export function checkConfig(
+  given: unknown,
+  baseDir = process.cwd(),
+): { config: ParsedConfig } | { problems: Problem[] } {
   const { data, error } = configShape.safeParse(given)
   if (data) {
-    const problems = crossProblems(data)
-    if (Object.keys(data.sinks).length === 0) problems.push({ path: ['sinks'], message: 'expected at least one sink' })
-    return problems.length > 0 ? { problems } : { config: data }
+    const config = { ...data, baseDir }
+    const problems = crossProblems(config)
+    if (Object.keys({ ...data.sinks, ...data.maps }).length === 0)
+      problems.push({ path: ['sinks'], message: 'expected at least one sink, and kafka.brokers for it to read from' })
+    return problems.length > 0 ? { problems } : { config }
   }
   const found = error.issues.flatMap(problemsOf)
   const all = [...found, ...hiddenProblems(given, found)]

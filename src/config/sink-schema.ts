@@ -4,9 +4,11 @@ import { checkFormatOptions, formatOptionsShape } from '../../connectors/formats
 import { topicName } from '../../connectors/kafka/config.ts'
 import { DEFAULT_THRESHOLDS } from '../../strategies/adaptive.ts'
 import { STRATEGY_NAMES, type StrategySettings } from '../../strategies/index.ts'
+import { mapSchema } from '../map/config/schema.ts'
 import { sinkName, sourceName } from '../materializer/settings.ts'
 import type { RowOperator, RowSchema } from '../normalize/user-stages.ts'
 import { DEFAULT_FLOOD_COUNT } from '../pipeline/dead-letters.ts'
+import { segmentsSchema } from '../segments/config.ts'
 import { duration, plainName } from './units.ts'
 
 function distinctList<Item extends z.ZodType<string, string>>(item: Item, what: string) {
@@ -86,6 +88,8 @@ const sinkShape = z.strictObject({
         .describe('How many, beyond one in ten messages, stop the sink'),
     })
     .prefault({}),
+  map: mapSchema.optional().describe("Keeps the table in a map, with Hazelcast's options"),
+  segments: segmentsSchema.optional().describe('Keeps history, for as-of reads, diffs and scans of one moment'),
   destinations: z.record(plainName, destinationSchema).optional(),
   operators: z
     .array(z.custom<RowOperator>((given) => typeof given === 'function', 'expected an RxJS operator (library only)'))

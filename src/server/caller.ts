@@ -34,6 +34,7 @@ export class Refused extends UpsinkError {
 
 /** Under the server's own five seconds, so that a connection is never taken up again just as it is closed. */
 const IDLE_CONNECTION_MS = 4000
+const POOLING = { keepAlive: true, timeout: IDLE_CONNECTION_MS }
 
 /**
  * Calls servers that run under these settings, with their token and their TLS: for commands, and for instances among
@@ -49,10 +50,15 @@ export class Caller {
   }
 
   static async create({ token, tls }: Pick<ServerSettings, 'token' | 'tls'>): Promise<Caller> {
-    const pooling = { keepAlive: true, timeout: IDLE_CONNECTION_MS }
-    if (!tls) return new Caller(token, new Agent(pooling))
+    if (!tls) return new Caller(token, new Agent(POOLING))
     const [https, { callerTrust }] = await Promise.all([import('node:https'), import('./tls.ts')])
-    return new Caller(token, new https.Agent({ ...pooling, ...(await callerTrust(tls)) }))
+    return new Caller(token, new https.Agent({ ...POOLING, ...(await callerTrust(tls)) }))
+  }
+
+  /** For a server that runs under another config. `ca` holds the authorities to trust, as PEM, in place of Node's own. */
+  static async ofAnother(url: string, token: string | undefined, ca: string | undefined): Promise<Caller> {
+    if (new URL(url).protocol === 'http:') return new Caller(token, new Agent(POOLING))
+    return new Caller(token, new (await import('node:https')).Agent({ ...POOLING, ca }))
   }
 
   /** Gives the answer whatever its status. The caller reads it to its end, or destroys it. */

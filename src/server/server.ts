@@ -1,21 +1,23 @@
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import type { Logger } from 'pino'
-import { hasCode, messageOf, UpsinkError } from '../support/errors.ts'
+import { type ErrorCode, messageOf, UpsinkError } from '../support/errors.ts'
 import { mayBeRebound, refusalOf } from './access.ts'
 import type { ServerSettings } from './config.ts'
 import { type Listener, openListener } from './listener.ts'
 import { HttpError, sendJson } from './responses.ts'
-import { ROUTES, type Route, type Served } from './routes.ts'
+import type { Request, Route } from './route.ts'
+import { ROUTES } from './routes.ts'
 
 export interface HttpServer extends Listener {
   /** Until this is called, the service is still opening its state, and only /health answers. */
   open(): void
 }
 
+const STATUS_BY_CODE: Partial<Record<ErrorCode, number>> = { CONFIG: 400, EXPIRED: 410 }
+
 const PATTERNS = ROUTES.map((route) => ({ route, pattern: route.path.split('/') }))
 
-export async function listen(service: Served, given: Omit<ServerSettings, 'limits'>, log: Logger): Promise<HttpServer> {
-  const settings = { limits: { connections: 1024, 'slow-client': 60_000 }, ...given }
+export async function listen(service: Request['service'], settings: ServerSettings, log: Logger): Promise<HttpServer> {
   let isOpen = false
   const serve = async (incoming: IncomingMessage, response: ServerResponse): Promise<void> => {
     // A URL parser would take a key of "." or ".." for a step in the path.
@@ -73,7 +75,8 @@ function sendError(response: ServerResponse, error: unknown, log: Logger): void 
     response.destroy()
     return
   }
-  const status = error instanceof HttpError ? error.status : hasCode(error, 'CONFIG') ? 400 : isExpected ? 503 : 500
+  const status =
+    error instanceof HttpError ? error.status : error instanceof UpsinkError ? (STATUS_BY_CODE[error.code] ?? 503) : 500
   if (status === 401) response.setHeader('www-authenticate', 'Bearer')
   // The rest of a body that was refused is not worth reading.
   if (status === 413) response.setHeader('connection', 'close')

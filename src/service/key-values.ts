@@ -9,6 +9,18 @@ export type KeyValue = string | number | bigint | boolean | ExactNumber
 /** One column's value, the columns' values in order, or an object that has them by name, such as a row. */
 export type Key = KeyValue | readonly KeyValue[] | { readonly [column: string]: unknown }
 
+/** What it takes to read a key from text. */
+export interface KeyFacts {
+  readonly shape: TableShape
+  /** For each key column, whether the first row had a string there; undefined before that row. */
+  readonly isStringKey: readonly boolean[] | undefined
+}
+
+export function keyFactsOf(catalog: Catalog): KeyFacts | undefined {
+  const { shape, isSettled } = catalog
+  return shape && { shape, isStringKey: isSettled ? shape.key.map((_, i) => catalog.isStringKey(i)) : undefined }
+}
+
 /** With more columns than this, a look-up tries each column's own type alone. */
 const MOST_AMBIGUOUS_COLUMNS = 8
 
@@ -38,28 +50,17 @@ export function encodeKey(shape: TableShape, key: Key, isPrefix: boolean): Buffe
  * The keys that texts from a URL can mean, the likeliest first: each is read as its column's type, and then the other
  * way, since one column can hold both the string "1" and the number 1.
  */
-export function keysFromText(
-  catalog: Catalog,
-  shape: TableShape,
-  texts: readonly string[],
-  isPrefix: boolean,
-): Buffer[] {
+export function keysFromText({ shape, isStringKey }: KeyFacts, texts: readonly string[], isPrefix: boolean): Buffer[] {
   checkCount(shape, texts.length, isPrefix)
   let keys = [Buffer.alloc(0)]
   for (const [column, text] of texts.entries()) {
     const asJson = isJson(text) ? [text] : []
     const asString = JSON.stringify(text)
-    const readings = catalog.isStringKey(column) ? [asString, ...asJson] : [...asJson, asString]
+    const readings = isStringKey?.[column] ? [asString, ...asJson] : [...asJson, asString]
     const parts = readings
       .slice(0, texts.length > MOST_AMBIGUOUS_COLUMNS ? 1 : 2)
       .map((json) => encodePart(shape, column, json))
-    if (
-      isPrefix &&
-      catalog.isSettled &&
-      !catalog.isStringKey(column) &&
-      asJson.length === 0 &&
-      !canonicalNumber(text)
-    ) {
+    if (isPrefix && isStringKey?.[column] === false && asJson.length === 0 && !canonicalNumber(text)) {
       throw new UpsinkError(
         'CONFIG',
         `The key column ${shape.key[column]} holds no strings, and ${asString} is no number.`,

@@ -1,8 +1,11 @@
 import { join } from 'node:path'
-import type { OutboxHost } from '../outbox/host.ts'
+import { ShardWatch } from '../metrics/shard-watch.ts'
+import type { OutboxHost, TableRow } from '../outbox/host.ts'
 import type { Table } from '../pipeline/table.ts'
-import { TableReader } from '../pipeline/table-reader.ts'
-import { badData, type UpsinkError } from '../support/errors.ts'
+import { type ScanRange, TableReader } from '../pipeline/table-reader.ts'
+import { ChangeLog } from '../reading/change-log.ts'
+import type { Segments } from '../reading/segment-reads.ts'
+import { badData, UpsinkError } from '../support/errors.ts'
 
 /** Whoever changes the shard's table: its pipeline, or a standby's replication. */
 export interface ShardDriver {
@@ -15,7 +18,9 @@ export interface ShardDriver {
 }
 
 /** What a sink's config adds to each of its shards. */
-export type ShardFeatures = Record<string, never>
+export interface ShardFeatures {
+  readonly openSegments?: ((host: OutboxHost) => Promise<Segments>) | undefined
+}
 
 /** Each reads the journal at its own pace, and has the folder of its name. */
 type Follower = 'outbox' | 'segments' | 'changes'
@@ -24,9 +29,13 @@ type Follower = 'outbox' | 'segments' | 'changes'
 export class LocalShard {
   readonly index: number
   readonly table: Table
+  readonly watch: ShardWatch
+  readonly changeLog: ChangeLog
+  segments: Segments | undefined
   readonly #driver: ShardDriver
   readonly #reader: TableReader
-  readonly #released = new Map<Follower, number>([['outbox', 0]])
+  readonly #released = new Map<Follower | symbol, number>([['outbox', 0]])
+  #endRecording: (() => void) | undefined
   /** Set once the table itself cannot be trusted. */
   refusal: UpsinkError | undefined
 
@@ -35,14 +44,55 @@ export class LocalShard {
     this.table = table
     this.#driver = driver
     this.#reader = new TableReader(table)
+    this.watch = new ShardWatch(table)
+    this.changeLog = new ChangeLog(table, (sequence) => this.release('changes', sequence))
   }
 
   /** Call it before the first commit and the first read. */
-  async open(_features: ShardFeatures): Promise<void> {}
+  async open({ openSegments }: ShardFeatures): Promise<void> {
+    if (!openSegments) return
+    this.#endRecording = this.table.recordNetChanges()
+    this.release('segments', 0)
+    this.segments = await openSegments(this.host('segments'))
+  }
+
+  get trustedTable(): Table {
+    if (this.refusal) throw this.refusal
+    return this.table
+  }
 
   get reader(): TableReader {
     if (this.refusal) throw this.refusal
     return this.#reader
+  }
+
+  /** The segments, for a read that only they can answer. */
+  get history(): Segments {
+    const { name } = this.trustedTable
+    if (this.segments) return this.segments
+    throw new UpsinkError('CONFIG', `The sink ${name} keeps no history. For that, give it the setting segments: {}`)
+  }
+
+  /** From the segments if there are any, since they leave the pipeline alone. */
+  pages(range: ScanRange, asOfMs?: number): AsyncIterable<readonly TableRow[]> {
+    return this.segments || asOfMs !== undefined ? this.history.pages(range, asOfMs) : this.reader.pages(range)
+  }
+
+  async size(): Promise<number> {
+    const { counters, shard } = this.trustedTable
+    const { rows } = counters.value
+    await shard.commit()
+    return rows
+  }
+
+  /** Keeps the commits after this one, until the returned function is called. */
+  keepJournal(sequence: number): () => void {
+    const pin = Symbol()
+    this.#released.set(pin, sequence)
+    return () => {
+      this.#released.delete(pin)
+      this.table.shard.release(Math.min(...this.#released.values()))
+    }
   }
 
   /** The journal is trimmed as far as all followers allow. The outbox's place is held from the start. */
@@ -86,8 +136,15 @@ export class LocalShard {
     }
   }
 
-  /** Call it once the driver has stopped. */
+  /** Stops the followers, and leaves the state open. Call it once the driver has stopped. */
+  async detach(): Promise<void> {
+    this.changeLog.close()
+    await this.segments?.close()
+    this.#endRecording?.()
+    this.#endRecording = undefined
+  }
+
   async close(): Promise<void> {
-    await this.table.shard.close()
+    await this.detach().finally(() => this.table.shard.close())
   }
 }

@@ -2,7 +2,11 @@ import type { Logger } from 'pino'
 import { destinationsOf } from '../../connectors/destinations-settings.ts'
 import type { RowObject } from '../changelog/values.ts'
 import type { ParsedConfig } from '../config/schema.ts'
+import { Coordination } from '../coordination/coordination.ts'
 import type { RowSchema } from '../normalize/user-stages.ts'
+import type { Calls } from '../reading/calls.ts'
+import { remoteCalls } from '../reading/remote-calls.ts'
+import { Caller } from '../server/caller.ts'
 import { type HttpServer, listen } from '../server/server.ts'
 import { MemoryBudget } from '../state/memory-budget.ts'
 import { StateFolder } from '../state/state-folder.ts'
@@ -39,6 +43,8 @@ type RowOf<SinkConfig> = SinkConfig extends { schema: RowSchema<infer Output> } 
 
 /** The sinks of one config, running in this process. */
 export class Service<Sinks = Record<string, unknown>> {
+  /** Locks, semaphores and references, on the engine that the config names. */
+  readonly coordination: Coordination
   readonly #config: ParsedConfig
   readonly #options: ServiceOptions
   readonly #folder: StateFolder
@@ -46,12 +52,14 @@ export class Service<Sinks = Record<string, unknown>> {
   readonly #log: Logger
   readonly #sinks = new Map<string, Sink>()
   #server: HttpServer | undefined
+  #caller: Promise<Caller> | undefined
   #closing: Promise<void> | undefined
 
   private constructor(config: ParsedConfig, options: ServiceOptions, folder: StateFolder) {
     this.#config = config
     this.#options = options
     this.#folder = folder
+    this.coordination = new Coordination(config.coordination)
     const names = Object.keys(config.sinks)
     const hasDestinations = names.some((name) => destinationsOf(config, name).length > 0)
     this.#budget = new MemoryBudget(config.state.memory, names.length, { hasDestinations })
@@ -120,7 +128,13 @@ export class Service<Sinks = Record<string, unknown>> {
       isRebuilding: this.#options.rebuild?.includes(name) ?? false,
       connectors: () => this.#connectors(name),
     })
-    return new Sink(name, shards)
+    const remote = (url: string): Calls => remoteCalls(() => this.#callerOfInstances(), url, name)
+    return new Sink(name, shards, { schema: this.#config.sinks[name].schema, remote })
+  }
+
+  #callerOfInstances(): Promise<Caller> {
+    this.#caller ??= Caller.create(this.#config.server ?? {})
+    return this.#caller
   }
 
   /** Where the HTTP server listens, if the config has one. */
@@ -166,7 +180,8 @@ export class Service<Sinks = Record<string, unknown>> {
   }
 
   async #close(): Promise<void> {
-    const results = await Promise.allSettled([this.#server?.close(), ...this.sinks.map(({ shards }) => shards.close())])
+    const results = await Promise.allSettled([this.#server?.close(), ...this.sinks.map((sink) => sink.close())])
+    await Promise.allSettled([this.coordination.close(), this.#caller?.then((caller) => caller.close())])
     await this.#folder.close()
     for (const result of results) if (result.status === 'rejected') throw result.reason
   }

@@ -1,15 +1,25 @@
-import { Observable, type Observer, type Subscription } from 'rxjs'
+import { mergeMap, type Observable, type Observer, type Subscription } from 'rxjs'
 import type { TableShape } from '../changelog/columns.ts'
 import { keyJson } from '../changelog/key.ts'
-import { readNetChanges } from '../changelog/net-changes.ts'
 import { parseRowObject, type RowObject } from '../changelog/values.ts'
-import { parseBySchema } from '../normalize/user-stages.ts'
+import type { ReadableMap } from '../map/map.ts'
+import type { Where } from '../map/query/predicate.ts'
+import { parseBySchema, type RowSchema } from '../normalize/user-stages.ts'
 import type { Difference } from '../outbox/outbox.ts'
 import type { DeadLetter } from '../pipeline/dead-letters.ts'
-import { type ErrorCode, hasCode, UpsinkError } from '../support/errors.ts'
+import type { ScanRange } from '../pipeline/table-reader.ts'
+import type { Calls, DiffRow } from '../reading/calls.ts'
+import { Dispatcher } from '../reading/dispatcher.ts'
+import { LocalCalls } from '../reading/local-calls.ts'
+import { commitsOf } from '../reading/table-feed.ts'
+import { type Time, timeMsOf } from '../reading/time-argument.ts'
+import { WholeTable } from '../reading/whole-table.ts'
+import { type ErrorCode, UpsinkError } from '../support/errors.ts'
+import type { Explanation } from './explain.ts'
 import { encodeKey, type Key } from './key-values.ts'
 import type { Shards } from './shards.ts'
-import type { RunningStatus, SinkRunner } from './sink-runner.ts'
+import { SinkMap, type SinkMapContext } from './sink-map.ts'
+import type { RunningStatus } from './sink-runner.ts'
 
 export interface SinkStatus extends Partial<Omit<RunningStatus, 'status'>> {
   readonly name: string
@@ -18,21 +28,43 @@ export interface SinkStatus extends Partial<Omit<RunningStatus, 'status'>> {
 }
 
 /** Both ends are included, and either may give only the first columns of the key. */
-export interface ScanOptions {
+export interface KeyRange {
   readonly from?: Key
   readonly to?: Key
   readonly limit?: number
 }
 
-/** What one commit did to one key. */
-export interface TableChange<Row = RowObject> {
+export interface ScanOptions extends KeyRange {
+  readonly where?: Where
+  /** It needs `segments`. */
+  readonly asOf?: Time
+}
+
+export interface DiffOptions extends KeyRange {
+  readonly since: Time
+  /** By default, now. */
+  readonly until?: Time
+}
+
+/** How one key's row differs between two moments. */
+export interface RowDifference<Row = RowObject> {
   readonly key: RowObject
   /** Undefined for a delete. */
   readonly row: Row | undefined
   /** Undefined for an insert. */
   readonly previous: Row | undefined
+}
+
+/** What one commit did to one key. */
+export interface TableChange<Row = RowObject> extends RowDifference<Row> {
   readonly sequence: number
   readonly timeMs: number
+}
+
+export interface SinkSetup extends SinkMapContext {
+  readonly schema: RowSchema | undefined
+  /** The calls of the instance at a URL. */
+  remote(url: string): Calls
 }
 
 /** One table of a running service. Every read sees only what is durable. */
@@ -40,76 +72,100 @@ export class Sink<Row = RowObject> {
   readonly name: string
   /** @internal */
   readonly shards: Shards
+  /** @internal */
+  readonly table: WholeTable
+  /** @internal What other instances may ask of this one. */
+  readonly localCalls: Calls
+  /** @internal */
+  readonly fed: SinkMap<Row>
+  readonly #dispatcher: Dispatcher
+  readonly #schema: RowSchema | undefined
   #error: UpsinkError | undefined
 
   /** @internal */
-  constructor(name: string, shards: Shards) {
+  constructor(name: string, shards: Shards, context: SinkSetup) {
     this.name = name
     this.shards = shards
+    this.#schema = context.schema
+    this.fed = new SinkMap(name, context)
+    this.localCalls = new LocalCalls(name, shards, this.fed)
+    this.#dispatcher = new Dispatcher(name, shards, this.localCalls, context.remote)
+    this.table = new WholeTable(shards, this.#dispatcher)
     shards.error$.subscribe((error) => {
       this.#error = error
     })
   }
 
-  /** @internal Throws what kept the sink from opening. */
-  get runner(): SinkRunner {
-    this.shards.readable(0)
-    return this.shards.runners[0]
+  /** @internal */
+  get runner(): Shards {
+    return this.shards
   }
 
-  async get(key: Key): Promise<Row | undefined> {
-    const { reader, table } = this.runner.local
-    const { shape } = table.catalog
-    return this.#rowOf(shape && (await reader.get(encodeKey(shape, key, false))))
+  /** The table as a read-only map. The sink needs the setting `map`. */
+  get map(): ReadableMap<Row> {
+    return this.fed.map
   }
 
-  /** In key order. Each row is as some commit since the start of the scan left it. */
-  async *scan({ from, to, limit }: ScanOptions = {}): AsyncGenerator<Row> {
-    if (limit !== undefined && !(Number.isInteger(limit) && limit >= 0))
-      throw new UpsinkError('CONFIG', 'limit must be a whole number.')
-    const { reader, table } = this.runner.local
-    const { shape } = table.catalog
-    if (!shape) return
-    const bound = (key: Key | undefined): Buffer | undefined =>
-      key === undefined ? undefined : encodeKey(shape, key, true)
-    for await (const page of reader.pages({ from: bound(from), to: bound(to), limit })) {
+  async get(key: Key, { asOf }: { readonly asOf?: Time } = {}): Promise<Row | undefined> {
+    const asOfMs = timeMsOf(asOf, 'asOf')
+    const shape = this.table.shape ?? (await this.table.knownShape())
+    return this.#rowOf(shape && (await this.table.get(encodeKey(shape, key, false), asOfMs)))
+  }
+
+  /** In key order. With `segments` it sees one moment; without, each row as some commit since its start left it. */
+  async *scan({ where, asOf, ...range }: ScanOptions = {}): AsyncGenerator<Row> {
+    const query = { asOfMs: timeMsOf(asOf, 'asOf'), where: await this.fed.textOf(where) }
+    for await (const page of this.table.pages({ ...(await this.#encoded(range)), ...query })) {
       for (const { row } of page) yield this.#rowOf(row) as Row
     }
   }
 
+  /** The keys whose rows differ between two times, in key order. It needs `segments`. */
+  async *diff({ since, until, ...range }: DiffOptions): AsyncGenerator<RowDifference<Row>> {
+    const times = { sinceMs: timeMsOf(since ?? '', 'since') as number, untilMs: timeMsOf(until, 'until') }
+    for await (const page of this.table.diff({ ...(await this.#encoded(range)), ...times })) {
+      const shape = await this.table.knownShape()
+      for (const change of page) yield this.#differenceOf(shape as TableShape, change)
+    }
+  }
+
+  /** Why a key has its row, or has none. Undefined while the sink's key is not known. */
+  async explain(key: Key, { limit }: { readonly limit?: number } = {}): Promise<Explanation | undefined> {
+    const shape = await this.table.knownShape()
+    const answer = shape && (await this.table.explain(encodeKey(shape, key, false), limit))
+    return answer && (parseRowObject(Buffer.from(answer.json)) as unknown as Explanation)
+  }
+
+  async #encoded({ from, to, limit }: KeyRange): Promise<ScanRange> {
+    if (limit !== undefined && !(Number.isInteger(limit) && limit >= 0))
+      throw new UpsinkError('CONFIG', 'limit must be a whole number.')
+    const shape = await this.table.knownShape()
+    const bound = (key: Key | undefined): Buffer | undefined =>
+      key === undefined ? undefined : shape && encodeKey(shape, key, true)
+    return { from: bound(from), to: bound(to), limit: shape ? limit : 0 }
+  }
+
   #rowOf(json: Buffer | undefined): Row | undefined {
     if (!json) return undefined
-    const { schema } = this.runner.table.settings
     const row = parseRowObject(json)
-    return (schema ? parseBySchema(schema, row) : row) as Row
+    return (this.#schema ? parseBySchema(this.#schema, row) : row) as Row
+  }
+
+  #differenceOf(shape: TableShape, { key, row, previous }: DiffRow): RowDifference<Row> {
+    return {
+      key: parseRowObject(Buffer.from(keyJson(shape, key))),
+      row: this.#rowOf(row),
+      previous: this.#rowOf(previous),
+    }
   }
 
   /** The net changes of each commit from now on. It completes when the service closes, and fails if the state does. */
   get changes$(): Observable<TableChange<Row>> {
-    return new Observable((subscriber) => {
-      const { table } = this.runner
-      subscriber.add(table.recordNetChanges())
-      subscriber.add(table.shard.failure$.subscribe((error) => subscriber.error(error)))
-      return table.shard.log.commits$.subscribe({
-        next: ({ changes, sequence, timeMs }) => {
-          try {
-            for (const change of readNetChanges(changes)) {
-              const key = parseRowObject(Buffer.from(keyJson(table.catalog.shape as TableShape, change.key)))
-              subscriber.next({
-                key,
-                row: this.#rowOf(change.row),
-                previous: this.#rowOf(change.previous),
-                sequence,
-                timeMs,
-              })
-            }
-          } catch (error) {
-            subscriber.error(error)
-          }
-        },
-        complete: () => subscriber.complete(),
-      })
-    })
+    return commitsOf(this.table, this.shards).pipe(
+      mergeMap(({ changes, sequence, timeMs }) =>
+        changes.map((change) => ({ ...this.#differenceOf(this.table.shape as TableShape, change), sequence, timeMs })),
+      ),
+    )
   }
 
   subscribe(observer: Partial<Observer<TableChange<Row>>> | ((change: TableChange<Row>) => void)): Subscription {
@@ -123,50 +179,71 @@ export class Sink<Row = RowObject> {
 
   /** Resolves once every destination, or the named one, has all that the table has now. */
   async delivered(destination?: string): Promise<void> {
-    await this.runner.delivered(destination)
+    await this.#dispatcher.askAll('delivered', destination)
   }
 
   status(): SinkStatus {
-    const [running, error] = [this.shards.status(), this.#error]
-    if (!error) return { name: this.name, ...(running as RunningStatus) }
-    const { code, message, position } = error as UpsinkError & { position?: string }
+    const running = this.shards.status()
+    if (!this.#error) return { name: this.name, status: 'catching-up', ...running }
+    const { code, message, position } = this.#error as UpsinkError & { position?: string }
     return { name: this.name, ...running, status: 'stopped', error: { code, message, position } }
   }
 
   /** Stops reading the source or, given a destination, forwarding to that. It lasts over a restart. */
   async pause(destination?: string): Promise<void> {
-    await (destination === undefined ? this.runner.setPaused(true) : (await this.runner.outbox()).pause(destination))
+    await this.#dispatcher.askAll('setPaused', { destination, isPaused: true })
   }
 
   async resume(destination?: string): Promise<void> {
-    await (destination === undefined ? this.runner.setPaused(false) : (await this.runner.outbox()).resume(destination))
+    await this.#dispatcher.askAll('setPaused', { destination, isPaused: false })
   }
 
-  /** Keeps the message that the sink has stopped at as a dead letter, and goes on. */
-  skip(position: string): void {
-    this.runner.skip(position)
+  /** Keeps the message that the sink has stopped at as a dead letter, and goes on. In a cluster, await it. */
+  skip(position: string): void | Promise<void> {
+    if (this.shards.isShared) return this.#skipAnywhere(position)
+    this.shards.readable(0)
+    return this.shards.runners[0].skip(position)
   }
 
-  /** Oldest first. */
-  async *deadLetters(): AsyncGenerator<DeadLetter> {
-    yield* this.runner.table.deadLetters.list()
+  async #skipAnywhere(position: string): Promise<void> {
+    const stops = (await this.#dispatcher.askAll('skip', position)).filter((stop) => stop !== undefined)
+    if (stops.includes(position)) return
+    const state = stops.length > 0 ? `stopped at ${stops.join(' and ')}` : 'not stopped at a message'
+    throw new UpsinkError('CONFIG', `The sink ${this.name} is ${state}.`)
   }
 
-  async clearDeadLetters(upToNumber: number): Promise<void> {
-    await this.runner.table.deadLetters.clear(upToNumber)
+  /** Oldest first. In a cluster each shard numbers its own, and they come shard by shard. */
+  async *deadLetters(): AsyncGenerator<DeadLetter & { readonly shard?: number }> {
+    for (const shard of this.#dispatcher.allShards) {
+      for await (const letter of this.#dispatcher.stream('deadLetters', [shard], undefined))
+        yield this.shards.isShared ? { shard, ...letter } : letter
+    }
+  }
+
+  async clearDeadLetters(upToNumber: number, shard = this.shards.isShared ? undefined : 0): Promise<void> {
+    if (shard === undefined || !this.#dispatcher.allShards.includes(shard))
+      throw new UpsinkError('CONFIG', `Name the letters' shard, from 0 to ${this.shards.count - 1}.`)
+    await this.#dispatcher.ask('clearDeadLetters', shard, upToNumber)
   }
 
   /** The rows in which a destination differs from the table. */
   async *verify(destination: string): AsyncGenerator<Difference> {
-    try {
-      yield* (await this.runner.outbox()).verify(destination)
-    } catch (error) {
-      throw (hasCode(error, 'STOPPED') && this.runner.error$.value) || error
-    }
+    for (const shard of this.#dispatcher.allShards) yield* this.#dispatcher.stream('verify', [shard], destination)
   }
 
   /** Has a destination made equal to the table again; `delivered` then waits for that. */
   async resync(destination: string): Promise<void> {
-    await (await this.runner.outbox()).resync(destination)
+    await this.#dispatcher.askAll('resync', destination)
+  }
+
+  /** Writes the current table into the segments again, from the state. It mends damage to them. */
+  async rewriteSegments(): Promise<void> {
+    await this.#dispatcher.askAll('rewriteSegments', undefined)
+  }
+
+  /** @internal */
+  async close(): Promise<void> {
+    this.#dispatcher.close()
+    await this.fed.close().finally(() => this.shards.close())
   }
 }

@@ -18,7 +18,7 @@ async function ordersOf(topic: MemoryTopic, orders: object, options = {}, dir = 
 test('a destination that stops does not cut the others short', async () => {
   const write = () => sleep(200)
   const orders = await ordersOf(oneRow(), { destinations: { picky, slow: { type: 'function', write } } })
-  await expect(orders.runner.drain()).rejects.toMatchObject({ code: 'REJECTED' })
+  await expect(orders.shards.drain()).rejects.toMatchObject({ code: 'REJECTED' })
   expect(orders.status().destinations?.slow.counters.written).toBe(1)
 })
 
@@ -28,7 +28,7 @@ test('it ends when the backlog of a stopped destination holds the source', async
   await vi.waitFor(() => expect(first.status().destinations?.picky.counters.merges).toBeGreaterThan(0), 20_000)
   await first.service.close()
   const orders = await ordersOf(topic.send(change('+I', { id: 2 })), sink, {}, dir)
-  await expect(orders.runner.drain()).rejects.toMatchObject({ code: 'REJECTED' })
+  await expect(orders.shards.drain()).rejects.toMatchObject({ code: 'REJECTED' })
 })
 
 test('it waits for a paused destination, and says so', async () => {
@@ -38,7 +38,7 @@ test('it waits for a paused destination, and says so', async () => {
   await first.pause('copy')
   await first.service.close()
   const orders = await ordersOf(topic.send(change('+I', { id: 1 })), sink, { logger: logInto(logs) }, dir)
-  const draining = orders.runner.drain()
+  const draining = orders.shards.drain()
   await vi.waitFor(() => expect(JSON.stringify(logs)).toContain('upsink resume orders copy'), 20_000)
   await orders.resume('copy')
   await draining
@@ -54,6 +54,6 @@ test('it waits until rejected rows are in the topic of the dead letters', async 
     letterBox,
   })
   const orders = await ordersOf(topic, { 'on-error': 'dead-letter', destinations: { picky } }, { connectors })
-  await orders.runner.drain()
+  await orders.shards.drain()
   expect(sent).toHaveLength(1)
 })

@@ -153,7 +153,7 @@ test('a drain does not end while a create is held for the delete of its key chan
   const logs: any[] = []
   const sinks = { orders: { source: { topics: ['in'], format: 'debezium-json' } } }
   const orders = (await startOn(scratchDir(), { orders: topic }, { sinks }, { logger: logInto(logs) })).sink('orders')
-  const draining = orders.runner.drain()
+  const draining = orders.shards.drain()
   await vi.waitFor(() => expect(logs).toContainEqual(expect.objectContaining({ heldMessages: 1 })), 20_000)
   topic.send(event('d', 2, { id: 1 }, { headers: { '__debezium.newkey': { id: 2 } } }))
   await draining
@@ -163,7 +163,7 @@ test('a drain does not end while a create is held for the delete of its key chan
 test('skipping a message does not hide a failure that came after it', async () => {
   const orders = (await startOn(scratchDir(), { orders: topicOf({ id: null }) })).sink('orders')
   await expect(orders.caughtUp()).rejects.toMatchObject({ code: 'BAD_DATA' })
-  const damage = () => orders.runner.table.shard.access(() => expect.fail('damage'))
+  const damage = () => orders.shards.runners[0].table.shard.access(() => expect.fail('damage'))
   expect(damage).toThrow()
   expect(() => orders.skip('in:0:0')).toThrow()
   expect(orders.status().status).toBe('stopped')

@@ -1,0 +1,69 @@
+import type { TableRow } from '../outbox/host.ts'
+import type { Difference } from '../outbox/outbox.ts'
+import type { DeadLetter } from '../pipeline/dead-letters.ts'
+import type { ScanRange } from '../pipeline/table-reader.ts'
+import type { KeyFacts } from '../service/key-values.ts'
+import type { ChangePlace, ShardCommit } from './change-log.ts'
+
+export interface RowQuery extends ScanRange {
+  readonly asOfMs?: number | undefined
+  /** A text filter. */
+  readonly where?: string | undefined
+}
+
+export interface DiffQuery extends ScanRange {
+  readonly sinceMs: number
+  readonly untilMs?: number | undefined
+}
+
+/** A key whose row differs between two times. */
+export interface DiffRow {
+  readonly key: Buffer
+  readonly previous: Buffer | undefined
+  readonly row: Buffer | undefined
+}
+
+/** What can be asked of one shard, with what, and the answer. All of it is plain data, so that it can be forwarded. */
+export interface Questions {
+  keyFacts: [undefined, KeyFacts | undefined]
+  get: [{ key: Buffer; asOfMs?: number | undefined }, Buffer | undefined]
+  size: [undefined, number]
+  explain: [{ key: Buffer; limit?: number | undefined }, { json: string; isBlank: boolean }]
+  delivered: [string | undefined, void]
+  setPaused: [{ destination: string | undefined; isPaused: boolean }, void]
+  /** Gives the position that the shard was stopped at, and skips it if it is this one. */
+  skip: [string, string | undefined]
+  clearDeadLetters: [number, void]
+  resync: [string, void]
+  rewriteSegments: [undefined, void]
+}
+
+/** What can be streamed from several shards of one instance, with what, and each item. */
+export interface Streams {
+  rows: [RowQuery, readonly TableRow[]]
+  diff: [DiffQuery, readonly DiffRow[]]
+  changes: [ChangePlace | undefined, ShardCommit]
+  deadLetters: [undefined, DeadLetter]
+  verify: [string, Difference]
+}
+
+/** One instance's part of one sink. A call fails with UNAVAILABLE if a shard is not there, or goes. */
+export interface Calls {
+  ask<Name extends keyof Questions>(name: Name, shard: number, given: Questions[Name][0]): Promise<Questions[Name][1]>
+  stream<Name extends keyof Streams>(
+    name: Name,
+    shards: readonly number[],
+    given: Streams[Name][0],
+    signal?: AbortSignal,
+  ): AsyncIterable<Streams[Name][1]>
+}
+
+/** These are reads of rows, which a standby may answer. The rest need the owner. */
+export const READS: ReadonlySet<keyof Questions | keyof Streams> = new Set([
+  'keyFacts',
+  'get',
+  'size',
+  'explain',
+  'rows',
+  'diff',
+])

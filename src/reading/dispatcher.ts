@@ -1,0 +1,116 @@
+import { firstValueFrom, merge, timer } from 'rxjs'
+import type { Shards } from '../service/shards.ts'
+import { hasCode, UpsinkError } from '../support/errors.ts'
+import { type Calls, type Questions, READS, type Streams } from './calls.ts'
+
+/** How long a call waits for a shard that is moving. */
+const PATIENCE_MS = 10_000
+const RETRY_MS = 250
+
+/** Takes each call to the instance that has its shard, and waits while that shard moves. */
+export class Dispatcher implements Calls {
+  readonly allShards: readonly number[]
+  readonly #sink: string
+  readonly #shards: Shards
+  readonly #local: Calls
+  readonly #remote: (url: string) => Calls
+  readonly #closing = new AbortController()
+
+  constructor(sink: string, shards: Shards, local: Calls, remote: (url: string) => Calls) {
+    this.#sink = sink
+    this.#shards = shards
+    this.#local = local
+    this.#remote = remote
+    this.allShards = Array.from({ length: shards.count }, (_, shard) => shard)
+  }
+
+  get shardCount(): number {
+    return this.allShards.length
+  }
+
+  /** The empty string is this instance. */
+  #placeOf(name: keyof Questions | keyof Streams, shard: number): string | undefined {
+    const shards = this.#shards
+    const isHere = READS.has(name) ? shards.readable(shard) : shards.runners.some(({ local }) => local.index === shard)
+    return isHere || !shards.isShared ? '' : shards.ownerUrl(shard)
+  }
+
+  #callsFor(name: keyof Questions | keyof Streams, shards: readonly number[]): Calls {
+    const [place, ...others] = shards.map((shard) => this.#placeOf(name, shard))
+    if (place === undefined || others.some((other) => other !== place)) throw moving(this.#sink, shards[0])
+    return place === '' ? this.#local : this.#remote(place)
+  }
+
+  async #patiently<T>(attempt: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    for (let deadlineMs: number | undefined; ; ) {
+      try {
+        return await attempt()
+      } catch (error) {
+        if (!hasCode(error, 'UNAVAILABLE')) throw error
+        deadlineMs ??= performance.now() + PATIENCE_MS
+        if (performance.now() > deadlineMs) throw error
+        await firstValueFrom(merge(this.#shards.moved$, timer(RETRY_MS)))
+        signal?.throwIfAborted()
+        this.#closing.signal.throwIfAborted()
+      }
+    }
+  }
+
+  ask<Name extends keyof Questions>(name: Name, shard: number, given: Questions[Name][0]): Promise<Questions[Name][1]> {
+    return this.#patiently(() => this.#callsFor(name, [shard]).ask(name, shard, given))
+  }
+
+  askAll<Name extends keyof Questions>(name: Name, given: Questions[Name][0]): Promise<Questions[Name][1][]> {
+    return Promise.all(this.allShards.map((shard) => this.ask(name, shard, given)))
+  }
+
+  /** It waits for the shards only until the first item; after that, a move fails it. */
+  stream<Name extends keyof Streams>(
+    name: Name,
+    shards: readonly number[],
+    given: Streams[Name][0],
+    signal?: AbortSignal,
+  ): AsyncIterable<Streams[Name][1]> {
+    return this.#begun(() => this.#callsFor(name, shards).stream(name, shards, given, signal), signal)
+  }
+
+  /** One stream from each instance, for all the shards that it has, made into one. */
+  gather<Name extends keyof Streams>(
+    name: Name,
+    given: Streams[Name][0],
+    join: (streams: AsyncIterable<Streams[Name][1]>[]) => AsyncIterable<Streams[Name][1]>,
+  ): AsyncIterable<Streams[Name][1]> {
+    return this.#begun(() => {
+      const byPlace = new Map<string | undefined, number[]>()
+      for (const shard of this.allShards) {
+        const place = this.#placeOf(name, shard)
+        byPlace.set(place, [...(byPlace.get(place) ?? []), shard])
+      }
+      return join([...byPlace.values()].map((shards) => this.#callsFor(name, shards).stream(name, shards, given)))
+    })
+  }
+
+  async *#begun<Item>(open: () => AsyncIterable<Item>, signal?: AbortSignal): AsyncGenerator<Item> {
+    const { iterator, first } = await this.#patiently(async () => {
+      const iterator = open()[Symbol.asyncIterator]()
+      return { iterator, first: await iterator.next() }
+    }, signal)
+    try {
+      for (let next = first; !next.done; next = await iterator.next()) yield next.value
+    } finally {
+      await iterator.return?.()
+    }
+  }
+
+  get isClosed(): boolean {
+    return this.#closing.signal.aborted
+  }
+
+  close(): void {
+    this.#closing.abort(new UpsinkError('STOPPED', `The sink ${this.#sink} is closed.`))
+  }
+}
+
+export function moving(sink: string, shard: number): UpsinkError {
+  return new UpsinkError('UNAVAILABLE', `Shard ${shard} of ${sink} is moving between instances. Try again.`)
+}

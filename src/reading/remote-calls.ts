@@ -1,0 +1,123 @@
+// A call from one instance to another is a POST to /instance/v1/sinks/SINK whose body is a `Forwarded`. The answer is
+// frames: a little-endian u32 length, and that much of a `Frame`. Both are in V8's serialization. A frame of length 0
+// only says that the other side is alive, since a frozen process keeps its connections open.
+
+import type { IncomingMessage, ServerResponse } from 'node:http'
+import { pipeline } from 'node:stream/promises'
+import { deserialize, serialize } from 'node:v8'
+import { type Caller, NoAnswer, Refused } from '../server/caller.ts'
+import { type ErrorCode, messageOf, UpsinkError } from '../support/errors.ts'
+import type { Calls, Questions, Streams } from './calls.ts'
+
+const BEAT_MS = 1000
+const LONGEST_SILENCE_MS = 5000
+const BEAT = Buffer.alloc(4)
+
+type Forwarded =
+  | { readonly ask: keyof Questions; readonly shard: number; readonly given: unknown }
+  | { readonly stream: keyof Streams; readonly shards: readonly number[]; readonly given: unknown }
+
+type Frame =
+  { readonly item: unknown } | { readonly isEnd: true } | { readonly code: ErrorCode; readonly error: string }
+
+export function remoteCalls(caller: () => Promise<Caller>, url: string, sink: string): Calls {
+  async function* forward<Item>(call: Forwarded, signal?: AbortSignal): AsyncGenerator<Item> {
+    const leaving = new AbortController()
+    const leave = (): void => leaving.abort(new Error('it is silent'))
+    const heard = <T>(waiting: Promise<T>): Promise<T> => {
+      const timer = setTimeout(leave, LONGEST_SILENCE_MS)
+      return waiting.finally(() => clearTimeout(timer))
+    }
+    signal?.addEventListener('abort', leave)
+    let response: IncomingMessage | undefined
+    let last: Frame | undefined
+    try {
+      const request = { method: 'POST', path: `/instance/v1/sinks/${sink}`, body: serialize(call) }
+      response = await heard((await caller()).call(url, { ...request, signal: leaving.signal }))
+      for await (const frame of framesOf(response, heard)) {
+        if ('item' in frame) yield frame.item as Item
+        else last = frame
+      }
+      if (!last) throw new Error('its answer broke off')
+    } catch (error) {
+      signal?.throwIfAborted()
+      if (error instanceof Refused && error.status !== 503) throw error
+      const cause = messageOf(leaving.signal.reason ?? (error instanceof NoAnswer ? error.cause : error))
+      throw new UpsinkError('UNAVAILABLE', `The instance at ${url}, which has a shard of ${sink}, is away: ${cause}`)
+    } finally {
+      signal?.removeEventListener('abort', leave)
+      if (!last) response?.destroy()
+    }
+    if ('error' in last) throw new UpsinkError(last.code, last.error)
+  }
+
+  return {
+    stream: (stream, shards, given, signal) => forward({ stream, shards, given }, signal),
+    async ask<Answer>(ask: keyof Questions, shard: number, given: unknown): Promise<Answer> {
+      let answer: Answer | undefined
+      for await (answer of forward<Answer>({ ask, shard, given }));
+      return answer as Answer
+    },
+  }
+}
+
+async function* framesOf(
+  response: IncomingMessage,
+  heard: <T>(waiting: Promise<T>) => Promise<T>,
+): AsyncGenerator<Frame> {
+  const chunks: AsyncIterator<Buffer> = response[Symbol.asyncIterator]()
+  let held: Buffer[] = []
+  let [heldBytes, neededBytes] = [0, BEAT.length]
+  for (let next = await heard(chunks.next()); !next.done; next = await heard(chunks.next())) {
+    held.push(next.value)
+    heldBytes += next.value.length
+    if (heldBytes < neededBytes) continue
+    let bytes = Buffer.concat(held)
+    for (; ; bytes = bytes.subarray(neededBytes)) {
+      neededBytes = BEAT.length + (bytes.length < BEAT.length ? 0 : bytes.readUInt32LE())
+      if (bytes.length < neededBytes) break
+      if (neededBytes > BEAT.length) yield deserialize(bytes.subarray(BEAT.length, neededBytes))
+    }
+    held = [bytes]
+    heldBytes = bytes.length
+  }
+}
+
+function encode(frame: Frame): Buffer {
+  const bytes = Buffer.concat([BEAT, serialize(frame)])
+  bytes.writeUInt32LE(bytes.length - BEAT.length)
+  return bytes
+}
+
+/** The other end of `remoteCalls`. */
+export async function answerForwarded(calls: Calls, body: Buffer, response: ServerResponse): Promise<void> {
+  const call = parseCall(body)
+  const gone = new AbortController()
+  response.once('close', () => gone.abort())
+
+  async function* frames(): AsyncGenerator<Buffer> {
+    const given = call.given as never
+    try {
+      if ('ask' in call) yield encode({ item: await calls.ask(call.ask, call.shard, given) })
+      else for await (const item of calls.stream(call.stream, call.shards, given, gone.signal)) yield encode({ item })
+      yield encode({ isEnd: true })
+    } catch (error) {
+      yield encode({ code: error instanceof UpsinkError ? error.code : 'STOPPED', error: messageOf(error) })
+    }
+  }
+
+  response.writeHead(200, { 'content-type': 'application/octet-stream' })
+  const beats = setInterval(
+    () => response.writableLength === 0 && !response.writableEnded && response.write(BEAT),
+    BEAT_MS,
+  )
+  await pipeline(frames(), response).finally(() => clearInterval(beats))
+}
+
+function parseCall(body: Buffer): Forwarded {
+  try {
+    return { ...deserialize(body) }
+  } catch {
+    throw new UpsinkError('CONFIG', 'This route is for the instances of a cluster alone.')
+  }
+}
