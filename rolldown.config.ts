@@ -24,7 +24,7 @@ function bundle(name: string, entries: string[], inlined: string[]): RolldownOpt
 
 export default defineConfig([
   // The library shares its packages with the program around it.
-  bundle('library', ['src/index', 'src/outbox/conformance/index'], []),
+  bundle('library', ['src/index', 'src/testing/index', 'src/outbox/conformance/index'], []),
   // Loading the hundreds of files of these would be a third of the command's start.
   bundle('cli', ['src/cli/main'], ['rxjs', 'tslib', 'zod', 'yaml']),
 ])

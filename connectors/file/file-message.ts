@@ -35,6 +35,21 @@ export class FileMessage implements Message {
   }
 }
 
+/** A key and a value in one buffer, as a message has them. */
+export function joinParts(
+  key: Buffer | null,
+  value: Buffer | null,
+): Pick<Message, 'bytes' | 'keyStart' | 'keyEnd' | 'valueStart' | 'valueEnd'> {
+  const bytes = Buffer.concat([key, value].filter((part) => part !== null))
+  return {
+    bytes,
+    keyStart: key ? 0 : ABSENT,
+    keyEnd: key ? key.length : ABSENT,
+    valueStart: value ? bytes.length - value.length : ABSENT,
+    valueEnd: value ? bytes.length : ABSENT,
+  }
+}
+
 /** Dumps and plain files both write an absent key or value as this word. */
 export function isNullWord(bytes: Buffer, start: number, end: number): boolean {
   return end - start === 4 && bytes.toString('latin1', start, end) === 'null'

@@ -1,8 +1,8 @@
 import type { Partition } from '../../src/changelog/message.ts'
 import { LIMITS } from '../../src/support/limits.ts'
-import { FileMessage, type Partitions } from './file-message.ts'
+import { FileMessage } from './file-message.ts'
 import type { Content, Input } from './input.ts'
-import { isSpace, LineReader, NEWLINE } from './lines.ts'
+import { type FileContext, isSpace, LineReader, NEWLINE } from './lines.ts'
 import { extend, type FilePosition, NO_BYTES } from './position.ts'
 import type { Resumed } from './resume.ts'
 
@@ -25,10 +25,11 @@ export class FileReader {
   #pending: Buffer[] = []
   #pendingBytes = 0
 
-  constructor(input: Input, { content, position }: Resumed, partitions: Partitions) {
+  constructor(input: Input, { content, position, recordingHead }: Resumed, context: FileContext) {
     this.#content = content
     this.#file = { topic: input.label, partition: -1 }
-    this.#lines = new LineReader(this.#file, partitions)
+    this.#lines = new LineReader(this.#file, context)
+    if (recordingHead) this.#lines.read(recordingHead, 0, [])
     this.#position = { ...position, stamp: input.stamp, isGzip: content.isGzip, isAtEnd: false }
   }
 

@@ -2,6 +2,7 @@ import { ABSENT, type Partition } from '../../src/changelog/message.ts'
 import { ConsoleDump } from './console-dump.ts'
 import { FileMessage, isNullWord, type Partitions } from './file-message.ts'
 import { KcatDump } from './kcat-dump.ts'
+import { isHead, type RecordedSchemas, RecordingDump, readHead } from './recording.ts'
 
 export const NEWLINE = 0x0a
 
@@ -10,15 +11,24 @@ const TRIAL_LINES = 16
 /** What the two tools print on standard error, which `2>&1` puts among the messages. */
 const TOOL_NOTE = /^(?:% (?:Reached end of topic|Auto-selecting Consumer mode)|Processed a total of \d+ messages$)/
 
+/** What the files of one source share. */
+export interface FileContext {
+  readonly partitions: Partitions
+  /** Takes the schemas of each recording, before any of its messages. */
+  onSchemas(schemas: RecordedSchemas): void
+}
+
 /** Turns one file's lines into messages, and finds out on the way whether the file is a dump. */
 export class LineReader {
   readonly #file: Partition
-  #dumps: (KcatDump | ConsoleDump)[]
+  readonly #context: FileContext
+  #dumps: (KcatDump | ConsoleDump | RecordingDump)[]
   #trialsLeft = TRIAL_LINES
 
-  constructor(file: Partition, partitions: Partitions) {
+  constructor(file: Partition, context: FileContext) {
     this.#file = file
-    this.#dumps = [new KcatDump(partitions), new ConsoleDump(partitions)]
+    this.#context = context
+    this.#dumps = [new KcatDump(context.partitions), new ConsoleDump(context.partitions)]
   }
 
   /** Appends a message for each line that is not blank, and gives the number of the last line. */
@@ -34,6 +44,10 @@ export class LineReader {
       while (start < end && isSpace(block[end - 1])) end--
       while (start < end && isSpace(block[start])) start++
       if (start === end) continue
+      if (this.#dumps.length > 0 && isHead(block, start)) {
+        this.#beginRecording(block.subarray(start, end), line)
+        continue
+      }
       const message = new FileMessage(this.#file, line, block, start, end)
       if (isNullWord(block, start, end)) {
         message.valueStart = ABSENT
@@ -42,6 +56,11 @@ export class LineReader {
       messages.push(message)
     }
     return line
+  }
+
+  #beginRecording(head: Buffer, line: number): void {
+    this.#context.onSchemas(readHead(head, `${this.#file.topic}:${line}`))
+    this.#dumps = [new RecordingDump(this.#context.partitions)]
   }
 
   #unpack(message: FileMessage): boolean {

@@ -1,24 +1,35 @@
 import { UpsinkError } from '../../src/support/errors.ts'
+import { LIMITS } from '../../src/support/limits.ts'
 import { Content, type Input } from './input.ts'
+import { NEWLINE } from './lines.ts'
 import { extend, FILE_START, type FilePosition, NO_BYTES, type Span, startsWith } from './position.ts'
+import { isHead } from './recording.ts'
 import { findWrongForm } from './wrong-forms.ts'
+
+/** Enough to tell a recording by, after a byte order mark too. */
+const HEAD_SIGN_BYTES = 32
 
 export interface Resumed {
   /** Its next byte is the first after `position.read`. */
   readonly content: Content
   readonly position: FilePosition
+  /** The first line of a recording that is opened past it. */
+  readonly recordingHead?: Buffer | undefined
 }
 
 /** Opens an input where an earlier run stopped, having made sure that it still begins with what that run read. */
 export async function resume(input: Input, stored: FilePosition | undefined, signal: AbortSignal): Promise<Resumed> {
   const isUntouched = input.stamp !== undefined && stored?.stamp === input.stamp
   if (stored && isUntouched && !stored.isGzip) {
-    return { content: new Content(input, stored.read.length, signal), position: stored }
+    const start = new Content(input, 0, signal)
+    const recordingHead = await peekRecordingHead(start).finally(() => start.close())
+    return { content: new Content(input, stored.read.length, signal), position: stored, recordingHead }
   }
   const content = new Content(input, 0, signal)
   try {
     if (stored && !(await isAnotherPipe(input, content, stored))) {
-      if (await skipReadPart(content, stored)) return { content, position: stored }
+      const recordingHead = await peekRecordingHead(content)
+      if (await skipReadPart(content, stored)) return { content, position: stored, recordingHead }
       throw changedError(input, stored)
     }
     const wrongForm = findWrongForm(await content.peek(4))
@@ -28,6 +39,16 @@ export async function resume(input: Input, stored: FilePosition | undefined, sig
     content.close()
     throw error
   }
+}
+
+async function peekRecordingHead(content: Content): Promise<Buffer | undefined> {
+  let start = await content.peek(HEAD_SIGN_BYTES)
+  if (!isHead(start, Math.max(0, start.indexOf('{')))) return undefined
+  for (let length = 0; !start.includes(NEWLINE) && start.length > length && length < LIMITS.messageBytes; ) {
+    length = start.length
+    start = await content.peek(2 * length)
+  }
+  return start.subarray(0, start.indexOf(NEWLINE) + 1)
 }
 
 /** Whether a file begins with all that was read of another, which may be the same one under its old name. */

@@ -5,6 +5,7 @@ import { UpsinkError } from '../../src/support/errors.ts'
 import { Partitions } from './file-message.ts'
 import { FileReader } from './file-reader.ts'
 import { findInput, type Input } from './input.ts'
+import type { FileContext } from './lines.ts'
 import { type FilePosition, storedPosition } from './position.ts'
 import { continues, resume } from './resume.ts'
 
@@ -12,9 +13,11 @@ export interface FileSourceOptions {
   /** Read one after another. `-` is standard input. */
   readonly paths: readonly string[]
   readonly log: Pick<Logger, 'info'>
+  /** Takes the schemas of each recording, before any of its messages. */
+  readonly onSchemas?: FileContext['onSchemas']
 }
 
-/** Reads a message a line, or the dumps of `kcat -J` and `kafka-console-consumer`. */
+/** Reads a message a line, recordings, or the dumps of `kcat -J` and `kafka-console-consumer`. */
 export function createFileSource(options: FileSourceOptions): Source {
   return new FileSource(options)
 }
@@ -24,7 +27,7 @@ const PREFIX = 'file:'
 
 class FileSource implements Source {
   readonly #options: FileSourceOptions
-  readonly #partitions = new Partitions()
+  readonly #context: FileContext
   /** By the name of their position, in the order given. */
   #inputs = new Map<string, Input>()
   #unread: string[] = []
@@ -36,6 +39,7 @@ class FileSource implements Source {
 
   constructor(options: FileSourceOptions) {
     this.#options = options
+    this.#context = { partitions: new Partitions(), onSchemas: options.onSchemas ?? (() => undefined) }
   }
 
   async checkRebuild(): Promise<void> {
@@ -133,7 +137,7 @@ class FileSource implements Source {
       if (resumed.position === stored) {
         this.#options.log.info({ file: input.label, afterLine: stored.lines }, 'Going on where the last run stopped')
       }
-      return { name, reader: new FileReader(input, resumed, this.#partitions) }
+      return { name, reader: new FileReader(input, resumed, this.#context) }
     }
     return undefined
   }

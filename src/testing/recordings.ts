@@ -1,0 +1,50 @@
+import { fileURLToPath } from 'node:url'
+import type { RecordedSchemas } from '../../connectors/file/recording.ts'
+import { createFileSource } from '../../connectors/file/source.ts'
+import { ABSENT, type Message } from '../changelog/message.ts'
+import { readSource } from '../pipeline/read-source.ts'
+import type { TestMessage } from './messages.ts'
+
+/** Messages, or the path of a file that `upsink replay` reads. */
+export type TestInput = string | URL | TestMessage | readonly TestMessage[]
+
+export function pathOf(file: string | URL): string {
+  return typeof file === 'string' ? file : fileURLToPath(file)
+}
+
+/** The messages of a file that `upsink replay` reads: a recording, a dump, or a message a line. */
+export async function readRecording(file: string | URL): Promise<TestMessage[]> {
+  const messages: TestMessage[] = []
+  let schemas: RecordedSchemas | undefined
+  const onSchemas = (more: RecordedSchemas): void => {
+    schemas = { ...schemas, ...more }
+  }
+  const source = createFileSource({ paths: [pathOf(file)], log: { info: () => undefined }, onSchemas })
+  for await (const batch of readSource(source))
+    for (const message of batch) messages.push(testMessage(message, schemas))
+  return messages
+}
+
+export function testMessage(message: Message, schemas: RecordedSchemas | undefined): TestMessage {
+  const { origin, offset, bytes, fault } = message
+  const part = (start: number, end: number): Buffer | null => (start === ABSENT ? null : bytes.subarray(start, end))
+  // A dump that names no topic has the file's path in its place.
+  const isFromFile = origin.partition < 0 || message.foundAt?.startsWith(`${origin.topic}:`)
+  return {
+    topic: isFromFile ? undefined : origin.topic,
+    partition: Math.max(0, origin.partition),
+    offset,
+    key: part(message.keyStart, message.keyEnd),
+    value: part(message.valueStart, message.valueEnd),
+    headers: message.headers(),
+    fault,
+    schemas,
+  }
+}
+
+export async function messagesOf(inputs: readonly TestInput[]): Promise<TestMessage[]> {
+  const parts = inputs.map((input) =>
+    typeof input === 'string' || input instanceof URL ? readRecording(input) : input,
+  )
+  return (await Promise.all(parts)).flat()
+}
