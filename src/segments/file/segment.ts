@@ -1,0 +1,170 @@
+import { rm } from 'node:fs/promises'
+import { viewOf } from '../../support/bytes.ts'
+import { crc32 } from '../../support/checksums.ts'
+import { messageOf, UpsinkError } from '../../support/errors.ts'
+import type { SegmentCaches } from '../cache/caches.ts'
+import type { FilePages, Page, PageCache } from '../cache/page-cache.ts'
+import { damaged } from '../errors.ts'
+import type { Allowance, Cursor, Run } from '../run.ts'
+import { copyRow, type Place } from '../version.ts'
+import {
+  childLinkAt,
+  entryCount,
+  entryStart,
+  FILE_HEADER,
+  FOOTER_BYTES,
+  heightOf,
+  LINK_BYTES,
+  linkedChecksum,
+  linkedLength,
+  linkedOffset,
+  mayHoldKey,
+  searchNode,
+} from './format.ts'
+import type { SegmentFacts } from './segment-writer.ts'
+import { type Tree, TreeCursor } from './tree-cursor.ts'
+
+const UNLIMITED: Allowance = { bytes: Number.POSITIVE_INFINITY }
+
+export interface SegmentOwner {
+  readonly sink: string
+  readonly caches: SegmentCaches
+}
+
+/** Reads one segment file through the caches. Nothing is read before it is asked for, and all that is read is checked. */
+export class Segment implements Run {
+  readonly id: number
+  readonly path: string
+  readonly facts: SegmentFacts
+  readonly fromMs: number
+  readonly untilMs: number
+  /** The first damage that any read of it has met. */
+  damage: UpsinkError | undefined
+  readonly #owner: SegmentOwner
+  readonly #latest = this.#treeAt(0)
+  readonly #earlier = this.#treeAt(LINK_BYTES)
+  /** Undefined once the segment is out of view. */
+  #pages: FilePages | undefined = new Map()
+  #footer: DataView | undefined
+  #cursorCount = 0
+  #onUnused: (() => void) | undefined
+
+  constructor(id: number, path: string, facts: SegmentFacts, owner: SegmentOwner) {
+    this.id = id
+    this.path = path
+    this.facts = facts
+    this.fromMs = facts.fromMs
+    this.untilMs = facts.untilMs
+    this.#owner = owner
+  }
+
+  find(place: Place): Buffer | undefined {
+    const row = findIn(this.#latest, place)
+    return row ?? (place.timeMs < this.untilMs ? findIn(this.#earlier, place) : undefined)
+  }
+
+  cursors(timeMs: number, allowance: Allowance): Cursor[] {
+    const trees = timeMs < this.untilMs ? [this.#latest, this.#earlier] : [this.#latest]
+    this.#cursorCount += trees.length
+    const onClose = (): void => {
+      if (--this.#cursorCount === 0) this.#onUnused?.()
+    }
+    return trees.map((tree) => new TreeCursor(tree, allowance, onClose))
+  }
+
+  /** Takes its pages out of both caches at once, and closes the file after its last reader. */
+  async close(): Promise<void> {
+    for (const page of this.#pages?.values() ?? []) page.cache.remove(page)
+    this.#pages = undefined
+    if (this.#cursorCount > 0) {
+      await new Promise<void>((resolve) => {
+        this.#onUnused = resolve
+      })
+    }
+    this.#owner.caches.files.close(this.path)
+  }
+
+  async delete(): Promise<void> {
+    await this.close()
+    await rm(this.path, { force: true })
+  }
+
+  #treeAt(linkAt: number): Tree {
+    return {
+      hasDistinctKeys: linkAt === 0,
+      root: (allowance) => {
+        this.#footer ??= this.#readFooter()
+        if (linkedLength(this.#footer, linkAt) === 0) return undefined
+        return this.#pin(this.#owner.caches.segmentTree, this.#footer, linkAt, allowance)
+      },
+      child: (parent, index, allowance) => {
+        const { segmentTree, blockTree } = this.#owner.caches
+        return this.#pin(heightOf(parent) > 1 ? segmentTree : blockTree, parent, childLinkAt(parent, index), allowance)
+      },
+    }
+  }
+
+  #pin(cache: PageCache, view: DataView, linkAt: number, allowance: Allowance): Page {
+    const offset = linkedOffset(view, linkAt)
+    const cached = this.#pages && cache.find(this.#pages, offset)
+    if (cached) return cached
+    const lengthBytes = linkedLength(view, linkAt)
+    allowance.bytes -= lengthBytes
+    return cache.load(allowance.bytes >= 0 ? this.#pages : undefined, offset, lengthBytes, (bytes) => {
+      if (crc32(this.#read(offset, lengthBytes, bytes)) !== linkedChecksum(view, linkAt))
+        throw this.#damaged(`fails its checksum at byte ${offset}`)
+    })
+  }
+
+  #readFooter(): DataView {
+    const { sizeBytes, checksum } = this.facts
+    if (!this.#read(0, FILE_HEADER.length, Buffer.alloc(FILE_HEADER.length)).equals(FILE_HEADER))
+      throw this.#damaged('does not start as a segment of a version that this release reads')
+    const footer = this.#read(sizeBytes - FOOTER_BYTES, FOOTER_BYTES, Buffer.alloc(FOOTER_BYTES))
+    const linksBytes = 2 * LINK_BYTES
+    if (crc32(footer.subarray(0, linksBytes)) !== checksum || footer.readUInt32LE(linksBytes) !== checksum)
+      throw this.#damaged('fails the checksum of its footer')
+    return viewOf(footer)
+  }
+
+  #read(offset: number, lengthBytes: number, into: Buffer): Buffer {
+    let readBytes: number
+    try {
+      readBytes = this.#owner.caches.files.read(this.path, offset, lengthBytes, into)
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code === 'ENOENT') throw this.#damaged('is missing')
+      throw new UpsinkError('DISK', `The segment ${this.path} cannot be read: ${messageOf(error)}.`, { cause: error })
+    }
+    if (readBytes < lengthBytes) throw this.#damaged('is cut short')
+    return into.subarray(0, lengthBytes)
+  }
+
+  #damaged(cause: string): UpsinkError {
+    const error = damaged(this.#owner.sink, `The segment ${this.path} ${cause}.`)
+    this.damage ??= error
+    return error
+  }
+}
+
+function findIn(tree: Tree, place: Place): Buffer | undefined {
+  let page = tree.root(UNLIMITED)
+  if (page === undefined) return undefined
+  try {
+    for (;;) {
+      const node: DataView = page.view
+      const height = heightOf(node)
+      if (height === 1 && !mayHoldKey(node, place)) return undefined
+      const index = searchNode(node, place, 0)
+      if (index === entryCount(node)) return undefined
+      if (height === 0) {
+        const at = entryStart(node, index)
+        return place.hasKeyOf(node, at) ? copyRow(page.bytes, node, at, entryStart(node, index + 1)) : undefined
+      }
+      const parent = page
+      page = tree.child(node, index, UNLIMITED)
+      parent.unpin()
+    }
+  } finally {
+    page.unpin()
+  }
+}

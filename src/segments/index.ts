@@ -1,0 +1,6 @@
+export { SegmentCaches, type SegmentCachesStats } from './cache/caches.ts'
+export type { CacheStats } from './cache/page-cache.ts'
+export { HistoryExpiredError } from './errors.ts'
+export { Segments, type SegmentsStatus } from './segments.ts'
+export type { SegmentsHost } from './shelf.ts'
+export type { RowDifference } from './walks.ts'

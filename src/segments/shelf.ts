@@ -1,0 +1,157 @@
+import { readdir, rm } from 'node:fs/promises'
+import type { OutboxHost } from '../outbox/host.ts'
+import { hasCode, messageOf, type UpsinkError } from '../support/errors.ts'
+import { makeFolder } from '../support/files.ts'
+import { Mutex } from '../support/mutex.ts'
+import type { SegmentCaches } from './cache/caches.ts'
+import { damaged } from './errors.ts'
+import { Segment } from './file/segment.ts'
+import { type Pruning, SegmentWriter } from './file/segment-writer.ts'
+import {
+  type Coverage,
+  type Manifest,
+  readManifest,
+  removeManifest,
+  segmentIdOf,
+  segmentPath,
+  writeManifest,
+} from './manifest.ts'
+
+export interface SegmentsHost extends OutboxHost {
+  /** The last epoch before this one in which the shard made a commit. Without it, any epoch may have. */
+  readonly lastWritingEpoch?: number | undefined
+}
+
+export interface ShelfChange extends Partial<Coverage> {
+  readonly added?: Segment | undefined
+  /** Neighbours, whose place `added` takes. Without any it becomes the newest. */
+  readonly removed?: readonly Segment[] | 'all'
+}
+
+const NO_COVERAGE: Coverage = { sequence: 0, floorMs: 0, imageMs: null, prunedMs: null }
+
+/** A shard's folder of segments: which are in view, and how that changes at one stroke. */
+export class Shelf {
+  readonly sink: string
+  readonly caches: SegmentCaches
+  /** From the oldest to the newest. Replaced, never changed. */
+  segments: readonly Segment[] = []
+  coverage = NO_COVERAGE
+  /** Whether the segments and the journal after them make up the table. If not, they must start from an image. */
+  isContinuous = false
+  /** Set while the manifest cannot be read. The files are then left as they are. */
+  damage: UpsinkError | undefined
+  writtenBytes = 0
+  readonly #host: SegmentsHost
+  readonly #changing = new Mutex()
+  readonly #deletions = new Set<Promise<void>>()
+  #nextId = 1
+
+  private constructor(host: SegmentsHost, caches: SegmentCaches) {
+    this.sink = host.sink
+    this.caches = caches
+    this.#host = host
+  }
+
+  static async open(host: SegmentsHost, caches: SegmentCaches, durableSequence: number): Promise<Shelf> {
+    const shelf = new Shelf(host, caches)
+    await makeFolder(host.dir)
+    const ids = (await readdir(host.dir)).map(segmentIdOf).filter((id) => id !== undefined)
+    const manifest = await readManifest(host.dir).catch((error: unknown) => {
+      if (!hasCode(error, 'STATE_DAMAGED')) throw error
+      shelf.damage = damaged(host.sink, error.message)
+    })
+    shelf.#nextId = ids.reduce((next, id) => Math.max(next, id + 1), manifest?.nextId ?? 1)
+    if (!shelf.damage) await shelf.#resume(manifest ?? undefined, durableSequence)
+    return shelf
+  }
+
+  async #resume(manifest: Manifest | undefined, durableSequence: number): Promise<void> {
+    const host = this.#host
+    if (manifest && continues(manifest, host, durableSequence)) {
+      const { sequence, floorMs, imageMs, prunedMs } = manifest
+      this.coverage = { sequence, floorMs, imageMs, prunedMs }
+      this.segments = manifest.segments.map(
+        ({ id, ...facts }) => new Segment(id, segmentPath(host.dir, id), facts, this),
+      )
+      await this.change({})
+    } else if (durableSequence === 0) {
+      await this.change({ imageMs: host.isRebuilt || manifest ? host.clock.nowMs() : null })
+    } else if (manifest) {
+      host.log.warn('the segments lack commits that were made without them, so history starts again from now')
+      await removeManifest(host.dir)
+    }
+    await this.removeStrays()
+  }
+
+  /** Call it only while no segment is being written. */
+  async removeStrays(): Promise<void> {
+    const { dir } = this.#host
+    const kept = new Set(this.segments.map(({ id }) => id))
+    for (const id of (await readdir(dir)).map(segmentIdOf))
+      if (id !== undefined && !kept.has(id)) await rm(segmentPath(dir, id), { force: true })
+  }
+
+  /** A segment of what `fill` adds, for `change` to bring into view. Undefined if that comes to nothing. */
+  async write(pruning: Pruning, fill: (writer: SegmentWriter) => Promise<void>): Promise<Segment | undefined> {
+    const id = this.#nextId++
+    const path = segmentPath(this.#host.dir, id)
+    await makeFolder(this.#host.dir)
+    const facts = await SegmentWriter.write(path, pruning, fill)
+    this.writtenBytes += facts?.sizeBytes ?? 0
+    return facts && new Segment(id, path, facts, this)
+  }
+
+  /** Makes a change durable, and then visible. One whose `removed` have gone meanwhile is dropped. */
+  change({ added, removed = [], ...covered }: ShelfChange): Promise<void> {
+    return this.#changing.run(async () => {
+      const gone = removed === 'all' ? this.segments : removed
+      const at = gone.length > 0 ? this.segments.indexOf(gone[0]) : this.segments.length
+      if (at < 0) return added?.delete()
+      const segments = this.segments.toSpliced(at, gone.length, ...(added ? [added] : []))
+      const prunedMs = removed === 'all' ? null : laterOf(this.coverage.prunedMs, covered.prunedMs ?? null)
+      const coverage = { ...this.coverage, ...covered, prunedMs }
+      await this.#save(coverage, segments, added)
+      this.segments = segments
+      this.coverage = coverage
+      this.isContinuous = true
+      this.damage = undefined
+      for (const segment of gone) this.#deleteAfterReaders(segment)
+    })
+  }
+
+  async #save(coverage: Coverage, segments: readonly Segment[], added: Segment | undefined): Promise<void> {
+    const { dir, stateId, epoch } = this.#host
+    const listed = segments.map(({ id, facts }) => ({ id, ...facts }))
+    try {
+      await writeManifest(dir, { ...coverage, stateId, epoch, nextId: this.#nextId, segments: listed })
+    } catch (error) {
+      // The failure may have come after the new manifest took the old one's place.
+      if (!(await readManifest(dir))?.segments.some(({ id }) => id === added?.id)) await added?.delete()
+      throw error
+    }
+  }
+
+  #deleteAfterReaders(segment: Segment): void {
+    const deletion = segment
+      .delete()
+      .catch((error: unknown) => this.#host.log.warn(`a segment stays until the next start: ${messageOf(error)}`))
+      .finally(() => this.#deletions.delete(deletion))
+    this.#deletions.add(deletion)
+  }
+
+  /** Call it once all cursors are closed. */
+  async close(): Promise<void> {
+    await Promise.all([...this.segments.map((segment) => segment.close()), ...this.#deletions])
+  }
+}
+
+/** Commits that were made with segments off have no net changes, or have left the journal. */
+function continues(manifest: Manifest, host: SegmentsHost, durableSequence: number): boolean {
+  if (manifest.stateId !== host.stateId || manifest.sequence > durableSequence) return false
+  return manifest.sequence === durableSequence || (host.lastWritingEpoch ?? host.epoch - 1) <= manifest.epoch
+}
+
+function laterOf(a: number | null, b: number | null): number | null {
+  return a === null || b === null ? (a ?? b) : Math.max(a, b)
+}

@@ -1,0 +1,177 @@
+import type { TableRow } from '../outbox/host.ts'
+import type { ScanRange } from '../pipeline/table-reader.ts'
+import { copyBytes, equalBytes, sliceOf, viewOf } from '../support/bytes.ts'
+import { Merge } from './merge.ts'
+import type { Allowance, Cursor, Run } from './run.ts'
+import { keyEndAt, Place, timeMsAt, VERSION_HEADER_BYTES } from './version.ts'
+
+const FIRST_PAGE_BYTES = 2 ** 12
+const MOST_PAGE_BYTES = 2 ** 17
+/** Bounds the work for a page also where most keys give it nothing. */
+const MOST_PAGE_KEYS = 2048
+/** No column's value starts with this byte, so it sorts after every key that a prefix begins. */
+const PAST_PREFIX = Buffer.of(0xff)
+
+/** How a key's row differs between two times. Either may be undefined, but not both. */
+export interface RowDifference {
+  readonly key: Buffer
+  readonly previous: Buffer | undefined
+  readonly row: Buffer | undefined
+}
+
+/** Goes through a range of keys a page at a time, in runs as they were when it was made. It must be closed. */
+export abstract class Walk<Item> {
+  readonly #merge: Merge
+  readonly #from: Buffer
+  readonly #end: Place | undefined
+  #wanted: number
+  #hasStarted = false
+
+  constructor(merge: Merge, { from, to, limit = Number.POSITIVE_INFINITY }: ScanRange) {
+    this.#merge = merge
+    this.#from = from ?? Buffer.alloc(0)
+    this.#end = to && new Place().set(Buffer.concat([to, PAST_PREFIX]), Number.POSITIVE_INFINITY)
+    this.#wanted = limit
+  }
+
+  /** Undefined after the last. A page may be empty. */
+  nextPage(): Item[] | undefined {
+    if (this.#wanted <= 0) return undefined
+    const [merge, end] = [this.#merge, this.#end]
+    if (!this.#hasStarted) {
+      this.#hasStarted = true
+      this.start(this.#from)
+    }
+    const page: Item[] = []
+    for (let keys = 0, bytes = 0; keys < MOST_PAGE_KEYS && bytes < MOST_PAGE_BYTES; keys++) {
+      const cursor = merge.current
+      if (cursor === undefined || (end !== undefined && !end.isAfter(cursor.view, cursor.at))) {
+        this.#wanted = 0
+        break
+      }
+      bytes += cursor.end - cursor.at
+      const item = this.itemAt(cursor)
+      if (item !== undefined) {
+        page.push(item)
+        if (--this.#wanted <= 0) break
+      }
+      merge.nextKey()
+    }
+    return page
+  }
+
+  close(): void {
+    this.#merge.close()
+  }
+
+  protected start(from: Buffer): void {
+    this.#merge.start(from)
+  }
+
+  protected abstract itemAt(cursor: Cursor): Item | undefined
+}
+
+/** Making a Buffer costs more than reading a row does, so each is made only for whoever asks for it. */
+class CopiedRow implements TableRow {
+  readonly #view: DataView
+  readonly #start: number
+  readonly #keyEnd: number
+  readonly #end: number
+
+  constructor(view: DataView, start: number, keyEnd: number, end: number) {
+    this.#view = view
+    this.#start = start
+    this.#keyEnd = keyEnd
+    this.#end = end
+  }
+
+  get key(): Buffer {
+    return sliceOf(this.#view, this.#start, this.#keyEnd)
+  }
+
+  get row(): Buffer {
+    return sliceOf(this.#view, this.#keyEnd, this.#end)
+  }
+}
+
+/** Copies versions out of the caches, many to a buffer. */
+class RowCopier {
+  #view = viewOf(Buffer.alloc(0))
+  #capacityBytes = 0
+  #length = 0
+
+  copy({ view, at, end }: Cursor): TableRow {
+    const keyStart = at + VERSION_HEADER_BYTES
+    const lengthBytes = end - keyStart
+    if (this.#length + lengthBytes > this.#capacityBytes) {
+      const usualBytes = Math.min(MOST_PAGE_BYTES, Math.max(FIRST_PAGE_BYTES, 4 * this.#capacityBytes))
+      this.#capacityBytes = Math.max(lengthBytes, usualBytes)
+      this.#view = viewOf(Buffer.allocUnsafe(this.#capacityBytes))
+      this.#length = 0
+    }
+    const start = this.#length
+    this.#length += lengthBytes
+    copyBytes(view, keyStart, lengthBytes, this.#view, start)
+    return new CopiedRow(this.#view, start, start + keyEndAt(view, at) - keyStart, this.#length)
+  }
+}
+
+/** The rows as they were at a time. */
+export class RowWalk extends Walk<TableRow> {
+  readonly #copier = new RowCopier()
+
+  constructor(runs: readonly Run[], range: ScanRange, timeMs: number, allowance: Allowance) {
+    super(Merge.at(timeMs, runs, allowance), range)
+  }
+
+  protected override itemAt(cursor: Cursor): TableRow | undefined {
+    return hasRow(cursor) ? this.#copier.copy(cursor) : undefined
+  }
+}
+
+/** The keys whose rows differ between two times. Of the runs that are older than both, it reads only those keys. */
+export class DifferenceWalk extends Walk<RowDifference> {
+  readonly #sinceMs: number
+  readonly #before: Merge
+  readonly #place = new Place()
+  readonly #copier = new RowCopier()
+
+  constructor(runs: readonly Run[], range: ScanRange, sinceMs: number, untilMs: number, allowance: Allowance) {
+    const changed = runs.filter((run) => run.untilMs > sinceMs)
+    super(Merge.at(untilMs, changed, allowance), range)
+    this.#sinceMs = sinceMs
+    this.#before = Merge.at(sinceMs, runs, allowance)
+  }
+
+  override close(): void {
+    super.close()
+    this.#before.close()
+  }
+
+  protected override start(from: Buffer): void {
+    super.start(from)
+    this.#before.start(from)
+  }
+
+  protected override itemAt(after: Cursor): RowDifference | undefined {
+    if (timeMsAt(after.view, after.at) <= this.#sinceMs) return undefined
+    const place = this.#place.setFrom(after.view, after.at, this.#sinceMs)
+    this.#before.skipTo(place)
+    const found = this.#before.current
+    const before = found && place.hasKeyOf(found.view, found.at) && hasRow(found) ? found : undefined
+    if (before ? haveEqualRows(before, after) : !hasRow(after)) return undefined
+    const { key, row } = this.#copier.copy(after)
+    return { key, previous: before && this.#copier.copy(before).row, row: row.length > 0 ? row : undefined }
+  }
+}
+
+function hasRow({ view, at, end }: Cursor): boolean {
+  return keyEndAt(view, at) < end
+}
+
+/** Of versions of one key. */
+function haveEqualRows(a: Cursor, b: Cursor): boolean {
+  const lengthBytes = a.end - a.at - VERSION_HEADER_BYTES
+  if (b.end - b.at - VERSION_HEADER_BYTES !== lengthBytes) return false
+  return equalBytes(a.view, a.at + VERSION_HEADER_BYTES, b.view, b.at + VERSION_HEADER_BYTES, lengthBytes)
+}
