@@ -29,13 +29,13 @@ export interface Questions {
   get: [{ key: Buffer; asOfMs?: number | undefined }, Buffer | undefined]
   size: [undefined, number]
   explain: [{ key: Buffer; limit?: number | undefined }, { json: string; isBlank: boolean }]
-  delivered: [string | undefined, void]
-  setPaused: [{ destination: string | undefined; isPaused: boolean }, void]
+  delivered: [string | undefined, unknown]
+  setPaused: [{ destination: string | undefined; isPaused: boolean }, unknown]
   /** Gives the position that the shard was stopped at, and skips it if it is this one. */
   skip: [string, string | undefined]
-  clearDeadLetters: [number, void]
-  resync: [string, void]
-  rewriteSegments: [undefined, void]
+  clearDeadLetters: [number, unknown]
+  resync: [string, unknown]
+  rewriteSegments: [undefined, unknown]
 }
 
 /** What can be streamed from several shards of one instance, with what, and each item. */

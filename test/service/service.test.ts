@@ -150,11 +150,10 @@ test('a drain does not end while a create is held for the delete of its key chan
     { partition: 1, headers: { '__debezium.oldkey': { id: 1 } } },
   )
   const topic = new MemoryTopic().send(event('c', 1, { id: 1, body: 'large' }), moved)
-  const logs: any[] = []
   const sinks = { orders: { source: { topics: ['in'], format: 'debezium-json' } } }
-  const orders = (await startOn(scratchDir(), { orders: topic }, { sinks }, { logger: logInto(logs) })).sink('orders')
+  const orders = (await startOn(scratchDir(), { orders: topic }, { sinks })).sink('orders')
   const draining = orders.shards.drain()
-  await vi.waitFor(() => expect(logs).toContainEqual(expect.objectContaining({ heldMessages: 1 })), 20_000)
+  await vi.waitFor(() => expect(orders.status().counters?.heldMessages).toBe(1), 20_000)
   topic.send(event('d', 2, { id: 1 }, { headers: { '__debezium.newkey': { id: 2 } } }))
   await draining
   expect(await toArray(orders.scan())).toEqual([{ id: 2, body: 'large' }])
