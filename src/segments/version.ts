@@ -36,7 +36,7 @@ export function copyRow(bytes: Buffer, view: DataView, at: number, end: number):
 export function compareKeys(a: DataView, aAt: number, b: DataView, bAt: number): number {
   const aLength = a.getUint16(aAt, true)
   const bLength = b.getUint16(bAt, true)
-  const end = VERSION_HEADER_BYTES + (aLength < bLength ? aLength : bLength)
+  const end = VERSION_HEADER_BYTES + Math.min(aLength, bLength)
   let i = VERSION_HEADER_BYTES
   for (; i + 4 <= end; i += 4) {
     const aWord = a.getUint32(aAt + i)
