@@ -1,7 +1,7 @@
 // What the files that declare commands share. They are all loaded at each start, so each loads its command's work only
 // when that is called: a short replay must not pay for Kafka, zod or YAML.
 
-import { type Command, InvalidArgumentError } from 'commander'
+import { type Command, InvalidArgumentError, Option } from 'commander'
 
 export const DEFAULT_CONFIG = 'upsink.yaml'
 
@@ -29,4 +29,19 @@ export function nameList(text: string): string[] {
 
 export function matchSetting(text: string): string | string[] {
   return text === 'row' || text === 'key' ? text : nameList(text)
+}
+
+export function wholeNumber(text: string): number {
+  if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError('Expected a whole number.')
+  return Number(text)
+}
+
+/** A command that prints for people, or for scripts. */
+export function operating(program: Command, usage: string, description: string): Command {
+  return configured(program, usage, description).option('--json', 'print JSON, for scripts')
+}
+
+/** For a command whose output is JSON lines unless it goes to a terminal. */
+export function tableOption(): Option {
+  return new Option('--table', 'print a table even if the output is no terminal').conflicts('json')
 }

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander'
 import { hasCode, messageOf, UpsinkError } from '../support/errors.ts'
+import { harmlessLines } from './harmless.ts'
 import { createProgram } from './program.ts'
 
 function exitCodeOf(error: unknown): number {
@@ -9,7 +10,7 @@ function exitCodeOf(error: unknown): number {
   // Whoever reads the output, such as head, has all that it wants.
   if ((error as NodeJS.ErrnoException).code === 'EPIPE') return 0
   const isExpected = error instanceof UpsinkError || !(error instanceof Error) || 'syscall' in error
-  process.stderr.write(`${isExpected ? messageOf(error) : error.stack}\n`)
+  process.stderr.write(`${harmlessLines(isExpected ? messageOf(error) : String(error.stack))}\n`)
   return hasCode(error, 'CONFIG') ? 2 : 1
 }
 

@@ -1,21 +1,23 @@
-import { json } from 'node:stream/consumers'
 import { destinationsOf } from '../../connectors/destinations-settings.ts'
 import type { Difference } from '../outbox/outbox.ts'
 import type { SinkStatus } from '../service/sink.ts'
 import { UpsinkError } from '../support/errors.ts'
-import { print } from './output.ts'
+import { print, printOutcome, wantsTable } from './output.ts'
 import { type ServiceClient, withService } from './service-client.ts'
+import { countOf, TextTable } from './text-table.ts'
 
 interface Options {
   readonly config: string
+  readonly json?: boolean
+  readonly table?: boolean
 }
 
-export function skip(sink: string, position: string, { config }: Options): Promise<void> {
+export function skip(sink: string, position: string, { config, json }: Options): Promise<void> {
   return withService(config, sink, async (client) => {
     if (client.offline)
       throw new UpsinkError('CONFIG', `No service is running. Start it with: upsink run --skip ${position}`)
-    await client.call('POST', [sink, 'skip'], { position })
-    await print(`${sink} keeps ${position} as a dead letter, and goes on.\n`)
+    await client.line('POST', [sink, 'skip'], { position })
+    await printOutcome(json, { sink, skipped: position }, `${sink} keeps ${position} as a dead letter, and goes on.`)
   })
 }
 
@@ -23,11 +25,20 @@ export function pauseOrResume(
   verb: 'pause' | 'resume',
   sink: string,
   destination: string | undefined,
-  { config }: Options,
+  { config, json }: Options,
 ): Promise<void> {
   return withService(config, sink, async (client) => {
-    await client.call('POST', destination === undefined ? [sink, verb] : [sink, 'destinations', destination, verb])
-    await print(`${sink} has ${verb}d ${destination === undefined ? 'its source' : `forwarding to ${destination}`}.\n`)
+    await client.line('POST', destination === undefined ? [sink, verb] : [sink, 'destinations', destination, verb])
+    const what = destination === undefined ? 'its source' : `forwarding to ${destination}`
+    await printOutcome(json, { sink, destination, isPaused: verb === 'pause' }, `${sink} has ${verb}d ${what}.`)
+  })
+}
+
+export function rewriteSegments(sink: string, { config, json }: Options): Promise<void> {
+  return withService(config, sink, async (client) => {
+    await client.line('POST', [sink, 'segments', 'rewrite'])
+    const words = `${sink} has written its segments again from the state. Reads of the past begin now.`
+    await printOutcome(json, { sink, isRewritten: true }, words)
   })
 }
 
@@ -52,39 +63,50 @@ function targetsOf(
 export function verify(
   onlySink: string | undefined,
   onlyDestination: string | undefined,
-  { config }: Options,
+  options: Options,
 ): Promise<void> {
-  return withService(config, onlySink, async (client) => {
+  const table = wantsTable(options) ? new TextTable() : undefined
+  return withService(options.config, onlySink, async (client) => {
     for (const [sink, destination] of targetsOf(client, onlySink, onlyDestination, true)) {
       let count = 0
-      for await (const line of client.lines('POST', [sink, 'destinations', destination, 'verify'])) {
-        const { kind, key, expected = 'null', found = 'null' } = JSON.parse(line) as Difference
-        const place = JSON.stringify({ sink, destination, kind }).slice(1, -1)
-        await print(`{${place},"key":${key},"expected":${expected},"found":${found.replace(/[\r\n]/g, ' ')}}\n`)
-        count++
+      for await (const lines of client.pages('POST', [sink, 'destinations', destination, 'verify'])) {
+        const differences = lines.map((line) => {
+          const { kind, key, expected = 'null', found = 'null' } = JSON.parse(line) as Difference
+          return { sink, destination, kind, key, expected, found: found.replace(/[\r\n]/g, ' ') }
+        })
+        await print(table?.format(differences.map(differenceCells)) ?? differences.map(differenceLine).join(''))
+        count += lines.length
       }
       const outcome =
         count === 0
           ? 'equals the table'
-          : `differs in ${count} ${count === 1 ? 'row' : 'rows'}; upsink resync ${sink} ${destination} mends it`
+          : `differs in ${countOf(count, 'row')}; upsink resync ${sink} ${destination} mends it`
       process.stderr.write(`${sink}: ${destination} ${outcome}.\n`)
       if (count > 0) process.exitCode = 1
     }
   })
 }
 
-export function resync(sink: string, onlyDestination: string | undefined, { config }: Options): Promise<void> {
+function differenceCells(difference: Record<string, string>): [string, string][] {
+  return Object.entries(difference).map(([name, text]) => [name.toUpperCase(), text])
+}
+
+/** The key and the rows are JSON already. */
+function differenceLine({ key, expected, found, ...place }: Record<string, string>): string {
+  return `${JSON.stringify(place).slice(0, -1)},"key":${key},"expected":${expected},"found":${found}}\n`
+}
+
+export function resync(sink: string, onlyDestination: string | undefined, { config, json }: Options): Promise<void> {
   return withService(config, sink, async (client) => {
-    const destinations = targetsOf(client, sink, onlyDestination, false).map(([, destination]) => destination)
-    const moving: string[] = []
-    for (const destination of destinations) {
-      const status = (await json(
-        await client.call('POST', [sink, 'destinations', destination, 'resync']),
-      )) as SinkStatus
-      if (status.destinations?.[destination].state !== 'paused') moving.push(destination)
-      else await print(`${destination} is paused, and is brought level after: upsink resume ${sink} ${destination}\n`)
+    const [level, paused]: string[][] = [[], []]
+    for (const [, destination] of targetsOf(client, sink, onlyDestination, false)) {
+      const status: SinkStatus = JSON.parse(await client.line('POST', [sink, 'destinations', destination, 'resync']))
+      const list = status.destinations?.[destination]?.state === 'paused' ? paused : level
+      list.push(destination)
     }
-    for (const destination of moving) await client.call('POST', [sink, 'delivered'], { destination })
-    if (moving.length > 0) await print(`${sink} has brought ${moving.join(', ')} level.\n`)
+    for (const destination of level) await client.line('POST', [sink, 'delivered'], { destination })
+    const lines = paused.map((name) => `${name} is paused, and is brought level after: upsink resume ${sink} ${name}`)
+    if (level.length > 0) lines.push(`${sink} has brought ${level.join(', ')} level.`)
+    await printOutcome(json, { sink, level, paused }, lines.join('\n'))
   })
 }

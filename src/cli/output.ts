@@ -1,3 +1,5 @@
+import { harmlessLines } from './harmless.ts'
+
 /** Resolves once standard output has taken it, so a slow reader slows the writer. */
 export function print(output: string | Uint8Array): Promise<void> {
   return new Promise((resolve, reject) => process.stdout.write(output, (error) => (error ? reject(error) : resolve())))
@@ -11,4 +13,14 @@ export function onStopSignal(stop: () => void): void {
     stop()
   }
   for (const signal of signals) process.on(signal, listener)
+}
+
+/** What a command has done: as facts for a script, or in words. */
+export function printOutcome(asJson: boolean | undefined, facts: object, words: string): Promise<void> {
+  return print(`${asJson ? JSON.stringify(facts) : harmlessLines(words)}\n`)
+}
+
+/** For output that programs have always been able to read: it is a table only on a terminal, or when that is asked for. */
+export function wantsTable({ json, table }: { json?: boolean; table?: boolean }): boolean {
+  return table ?? (!json && Boolean(process.stdout.isTTY))
 }

@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module'
 import { Command } from 'commander'
 import { addCheckCommands } from './check-command.ts'
+import { addInspectCommands } from './inspect-commands.ts'
 import { addOperateCommands } from './operate-commands.ts'
 import { addReplayCommands } from './replay-command.ts'
 import { addRunCommand } from './run-command.ts'
@@ -14,6 +15,7 @@ export function createProgram(): Command {
   addRunCommand(program)
   addCheckCommands(program)
   addReplayCommands(program)
+  addInspectCommands(program)
   addOperateCommands(program)
   return program
 }

@@ -39,10 +39,10 @@ export async function run({ config: path, exitWhenCaughtUp, ...options }: Option
 async function drainAll(service: Service): Promise<string[]> {
   const outcomes = service.sinks.map(async (sink) => {
     try {
-      await sink.runner.drain()
+      await sink.shards.drain()
       return []
     } catch (error) {
-      await deliverLast(service.runners.filter(({ table }) => table.name === sink.name))
+      await deliverLast(sink.shards.runners)
       return [`${sink.name}: ${messageOf(error)}`]
     }
   })
@@ -51,7 +51,7 @@ async function drainAll(service: Service): Promise<string[]> {
 
 /** A service with nothing left to run ends, so that whatever supervises it takes notice. */
 async function untilAllStopped(service: Service): Promise<string[]> {
-  const errors$ = combineLatest(service.runners.map(({ error$ }) => error$))
+  const errors$ = combineLatest(service.sinks.map(({ shards }) => shards.error$))
   await firstValueFrom(errors$.pipe(filter((errors) => errors.every(Boolean))), { defaultValue: [] })
   const failures = service.status().map(({ name, error }) => `${name}: ${error?.message}`)
   await deliverLast(service.runners)

@@ -1,88 +1,142 @@
 import { randomUUID } from 'node:crypto'
-import { once } from 'node:events'
 import { existsSync } from 'node:fs'
-import { type IncomingMessage, request } from 'node:http'
+import type { IncomingMessage } from 'node:http'
 import { join, resolve } from 'node:path'
-import { createInterface } from 'node:readline'
-import { json } from 'node:stream/consumers'
-import type { ParsedConfig } from '../config/schema.ts'
-import { serverSchema } from '../server/config.ts'
+import { text } from 'node:stream/consumers'
+import { Caller, NoAnswer } from '../server/caller.ts'
+import { type ServerSettings, serverSchema } from '../server/config.ts'
 import { urlOf } from '../server/listener.ts'
-import { Service } from '../service/service.ts'
-import { type ErrorCode, hasCode, messageOf, UpsinkError } from '../support/errors.ts'
-import { loadServiceConfig } from './service-config.ts'
+import type { Service } from '../service/service.ts'
+import { StateFolder } from '../state/state-folder.ts'
+import { hasCode, messageOf, UpsinkError } from '../support/errors.ts'
+import { loadServiceConfig, type ServiceConfig } from './service-config.ts'
 
 const ANY_ADDRESS: Readonly<Record<string, string>> = { '0.0.0.0': '127.0.0.1', '::': '::1' }
+/** A table takes its columns' widths from its first page. */
+const PAGE_LINES = 1000
+const PAGE_CHARACTERS = 2 ** 20
+
+export type Query = Readonly<Record<string, string | number | readonly string[] | undefined>>
 
 /** Calls the HTTP routes of a service. */
 export class ServiceClient {
-  readonly config: ParsedConfig
+  readonly config: ServiceConfig
   /** Set where no service was running, so that this process opened the state itself. */
   readonly offline: Service | undefined
   readonly #url: string
-  readonly #token: string | undefined
+  readonly #caller: Caller
 
-  constructor(config: ParsedConfig, url: string, token: string | undefined, offline?: Service) {
+  constructor(config: ServiceConfig, url: string, caller: Caller, offline?: Service) {
     this.config = config
     this.offline = offline
     this.#url = url
-    this.#token = token
+    this.#caller = caller
   }
 
-  /** The path's parts follow `/sinks`. It uses node:http, since `fetch` gives up on an answer that takes minutes. */
-  async call(method: string, path: readonly string[], query: Record<string, string> = {}): Promise<IncomingMessage> {
-    const url = `${this.#url}/sinks/${path.map(encodeURIComponent).join('/')}?${new URLSearchParams(query)}`
-    const headers = this.#token === undefined ? {} : { authorization: `Bearer ${this.#token}` }
-    const [response] = (await once(request(url, { method, headers }).end(), 'response').catch((error: unknown) => {
-      throw new UpsinkError(
-        'STOPPED',
-        `The state is in use, but no service answers at ${this.#url}: ${messageOf(error)}`,
-      )
-    })) as [IncomingMessage]
-    if (response.statusCode === 200) return response
-    const { error, code = 'STOPPED' } = (await json(response)) as { error: string; code?: ErrorCode }
-    throw new UpsinkError(code, error)
+  /** The path's parts follow `/sinks`. */
+  async call(
+    method: string,
+    parts: readonly string[],
+    query: Query = {},
+    headers: Record<string, string> = {},
+  ): Promise<IncomingMessage> {
+    const search = new URLSearchParams()
+    for (const [name, values = []] of Object.entries(query))
+      for (const value of [values].flat()) search.append(name, String(value))
+    const path = `/${['sinks', ...parts].map(encodeURIComponent).join('/')}?${search}`
+    return this.#caller.call(this.#url, { method, path, headers }).catch((error: unknown) => {
+      if (!(error instanceof NoAnswer)) throw error
+      const why = this.config.cluster?.enabled
+        ? "In a cluster, commands need this config's instance to be running."
+        : `Yet ${resolve(this.config.state.dir)} is in use: by another command, or under other server settings.`
+      throw new UpsinkError('STOPPED', `${error.message}. ${why}`, { cause: error })
+    })
   }
 
-  async *lines(method: string, path: readonly string[]): AsyncGenerator<string> {
-    const response = await this.call(method, path)
-    try {
-      yield* createInterface({ input: response })
-    } catch (error) {
-      throw new UpsinkError('STOPPED', `The answer broke off (${messageOf(error)}); the service's log says why.`)
+  /** An answer of one line. */
+  async line(method: string, parts: readonly string[], query?: Query): Promise<string> {
+    return (await text(await this.call(method, parts, query)).catch(brokeOff)).trimEnd()
+  }
+
+  /** An answer of many lines. */
+  async *pages(method: string, parts: readonly string[], query?: Query): AsyncGenerator<string[]> {
+    let page: string[] = []
+    let characters = 0
+    for await (const lines of linesOf(await this.call(method, parts, query))) {
+      page = page.concat(lines)
+      for (const line of lines) characters += line.length
+      if (page.length < PAGE_LINES && characters < PAGE_CHARACTERS) continue
+      yield page
+      page = []
+      characters = 0
     }
+    if (page.length > 0) yield page
+  }
+}
+
+export function brokeOff(cause: unknown): never {
+  throw new UpsinkError('STOPPED', `The answer broke off (${messageOf(cause)}); the service's log says why.`, { cause })
+}
+
+/** Whole lines, as they come. Unlike readline's, they end at line feeds alone. */
+export async function* linesOf(response: IncomingMessage): AsyncGenerator<string[]> {
+  let rest = ''
+  try {
+    for await (const chunk of response.setEncoding('utf8')) {
+      const lines = (chunk as string).split('\n')
+      lines[0] = rest + lines[0]
+      rest = lines.pop() as string
+      if (lines.length > 0) yield lines
+    }
+  } catch (error) {
+    brokeOff(error)
   }
 }
 
 /**
  * Runs a command on the service that has the config's state. If none has, the state is opened here, with no source,
- * behind a server of its own, so that each command is written once.
+ * behind a server of its own, so that each command is written once. A cluster's state is no one instance's to open.
  */
 export async function withService(
   path: string,
   sink: string | undefined,
   work: (client: ServiceClient) => Promise<void>,
 ): Promise<void> {
-  const config = await loadServiceConfig(path)
-  const names = Object.keys(config.sinks)
-  if (sink !== undefined && !names.includes(sink))
-    throw new UpsinkError('CONFIG', `There is no sink ${sink}; the config has ${names.join(', ')}.`)
-  const wanted = sink === undefined ? names : [sink]
-  const missing = wanted.find((name) => !existsSync(join(config.state.dir, name)))
-  if (missing)
-    throw new UpsinkError(
-      'CONFIG',
-      `The sink ${missing} has no state in ${resolve(config.state.dir)}: it has not run there.`,
-    )
+  const config = await loadServiceConfig(path, sink)
+  const own = serverSchema.parse({ port: 0, token: randomUUID(), limits: { 'slow-client': '1d' } })
+  const offline = config.cluster?.enabled ? undefined : await openOffline(config, sink, own)
+  try {
+    const caller = await Caller.create(offline ? own : config.server)
+    await work(new ServiceClient(config, offline?.url ?? addressOf(config.server), caller, offline))
+  } finally {
+    await offline?.close()
+  }
+}
 
-  const server = serverSchema.parse({ port: 0, token: randomUUID() })
-  const sinks = Object.fromEntries(wanted.map((name) => [name, config.sinks[name]]))
-  const offline = await Service.start({ ...config, sinks, server, log: { level: 'warn' } }, { isOffline: true }).catch(
-    (error: unknown) => {
-      if (!hasCode(error, 'CONFLICT')) throw error
-    },
-  )
-  const { host, port, token } = config.server
-  if (!offline) return work(new ServiceClient(config, urlOf(ANY_ADDRESS[host] ?? host, port), token))
-  await work(new ServiceClient(config, offline.url as string, server.token, offline)).finally(() => offline.close())
+function addressOf({ host, port, tls }: ServerSettings): string {
+  if (port > 0) return urlOf(ANY_ADDRESS[host] ?? host, port, tls)
+  throw new UpsinkError('CONFIG', 'With server.port 0, commands cannot find the running service. Give it a fixed port.')
+}
+
+/** Gives nothing if the state is in use. */
+async function openOffline(
+  config: ServiceConfig,
+  sink: string | undefined,
+  server: ServerSettings,
+): Promise<Service | undefined> {
+  const { dir } = config.state
+  const wanted = sink === undefined ? Object.keys(config.sinks) : [sink]
+  const found = wanted.filter((name) => existsSync(join(dir, name)))
+  if (found.length === 0)
+    throw new UpsinkError('CONFIG', `The sink ${wanted[0]} has no state in ${resolve(dir)}: it has not run there.`)
+  try {
+    // A call to a running service need not load a service of its own.
+    await (await StateFolder.open(dir)).close()
+    const { Service } = await import('../service/service.ts')
+    const sinks = Object.fromEntries(found.map((name) => [name, config.sinks[name]]))
+    return await Service.start({ ...config, sinks, server, log: { level: 'warn' } }, { isOffline: true })
+  } catch (error) {
+    if (hasCode(error, 'CONFLICT')) return undefined
+    throw error
+  }
 }

@@ -10,7 +10,6 @@ export const LONGEST_KEYS = 10
 export interface HistorySizes {
   /** How many keys each class has. */
   readonly keyCounts: readonly number[]
-  readonly liveRows: number
   /** Those with hidden rows, the longest first. */
   readonly longest: readonly { readonly key: RowObject; readonly liveRows: number }[]
 }
@@ -43,7 +42,6 @@ export async function surveyHistories(table: Table): Promise<HistorySizes> {
   keyCounts[0] = Math.max(0, counters.rows - keyCounts.reduce((sum, keys) => sum + keys))
   return {
     keyCounts,
-    liveRows: counters.rows + hiddenRows,
     longest: longest.map(({ key, liveRows }) => ({ key: keyObject(table, key), liveRows })),
   }
 }

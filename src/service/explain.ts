@@ -40,6 +40,9 @@ export interface Explanation {
   readonly unmatchedRetractions: readonly UnmatchedRetraction[]
 }
 
+/** The key is null where only a source key is known. */
+export type KeyedRetraction = UnmatchedRetraction & { readonly key: RowObject | null }
+
 /** Enough to read with, and open without the sink's settings. */
 export type ExplainedTable = Pick<Table, 'shard' | 'catalog' | 'counters'>
 
@@ -80,10 +83,7 @@ export function isBlank({ liveRowCount, unmatchedRetractions }: Explanation): bo
 }
 
 /** Of any key, the newest first. */
-export async function latestUnmatched(
-  table: ExplainedTable,
-  limit = MOST_UNMATCHED,
-): Promise<(UnmatchedRetraction & { key: RowObject | null })[]> {
+export async function latestUnmatched(table: ExplainedTable, limit = MOST_UNMATCHED): Promise<KeyedRetraction[]> {
   const notes = await new UnmatchedNotes(table.shard, table.counters.value).latest(limit)
   return notes.map(({ key, note }) => ({ key: key.length === 0 ? null : keyObject(table, key), ...note }))
 }

@@ -1,0 +1,62 @@
+import { formatBytes } from '../dashboard/wording.ts'
+import type { SinkStatus } from '../service/sink.ts'
+import { harmless } from './harmless.ts'
+import { print } from './output.ts'
+import { withService } from './service-client.ts'
+import { formatCount, textTable } from './text-table.ts'
+
+interface Options {
+  readonly config: string
+  readonly json?: boolean
+}
+
+type Shown = Omit<SinkStatus, 'status'> & { readonly status: SinkStatus['status'] | 'offline' }
+
+export function status(sink: string | undefined, { config, json }: Options): Promise<void> {
+  return withService(config, sink, async (client) => {
+    const answer: SinkStatus | SinkStatus[] = JSON.parse(await client.line('GET', sink === undefined ? [] : [sink]))
+    const isIdle = ({ status }: SinkStatus): boolean =>
+      Boolean(client.offline) && !['paused', 'stopped'].includes(status)
+    const sinks = [answer].flat().map((one): Shown => (isIdle(one) ? { ...one, status: 'offline' } : one))
+    if (json) return print(`${JSON.stringify(sink === undefined ? sinks : sinks[0])}\n`)
+    const notes = sinks.flatMap(notesOf)
+    if (client.offline) notes.push('No service is running. This is what the state holds.')
+    if (client.config.cluster?.enabled) notes.push("These are the figures of this instance's shards.")
+    const lines = notes.map((note) => `${harmless(note)}\n`).join('')
+    const sections = [textTable(sinks.map(sinkLine)), textTable(sinks.flatMap(destinationLines)), lines]
+    await print(sections.filter(Boolean).join('\n'))
+  })
+}
+
+function sinkLine({ name, status, lag, counters }: Shown): Record<string, string> {
+  return {
+    SINK: name,
+    STATUS: status,
+    LAG: formatCount(lag),
+    MESSAGES: formatCount(counters?.messages),
+    ROWS: formatCount(counters?.rows),
+    HIDDEN: formatCount(counters && counters.liveRows - counters.rows),
+    UNMATCHED: formatCount(counters?.unmatchedRetractions),
+    'DEAD LETTERS': formatCount(counters?.deadLetters),
+  }
+}
+
+function destinationLines({ name, destinations = {} }: Shown): Record<string, string>[] {
+  return Object.entries(destinations).map(([destination, { state, backlog, counters }]) => ({
+    SINK: name,
+    DESTINATION: destination,
+    STATE: state,
+    'COMMITS BEHIND': formatCount(backlog.commits),
+    BACKLOG: formatBytes(backlog.bytes),
+    WRITTEN: formatCount(counters.written),
+    REJECTED: formatCount(counters.rejected),
+  }))
+}
+
+function notesOf({ name, status, error, heldBy = [], destinations = {} }: Shown): string[] {
+  const troubles = Object.entries(destinations).flatMap(([destination, { state, lastError }]) =>
+    lastError && (state === 'retrying' || state === 'stopped') ? `${name} to ${destination}: ${lastError.message}` : [],
+  )
+  const holds = status === 'paused' ? [] : heldBy.map((reason) => `${name} is not reading: ${reason}`)
+  return [...(error ? [`${name}: ${error.message}`] : []), ...holds, ...troubles]
+}

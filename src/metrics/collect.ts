@@ -1,0 +1,74 @@
+import type { DestinationStatus } from '../outbox/outbox.ts'
+import type { LocalShard } from '../service/local-shard.ts'
+import type { Service } from '../service/service.ts'
+import type { Sink, SinkStatus } from '../service/sink.ts'
+import { CACHE_METRICS, COUNTER_METRICS, DESTINATION_METRICS, PROCESS_METRICS, SINK_METRICS } from './catalog.ts'
+import { type HistorySizes, SIZE_BOUNDS } from './history-sizes.ts'
+import { type Labels, Scrape } from './scrape.ts'
+import { COMMIT_BOUNDS_MS } from './shard-watch.ts'
+
+const SINK_STATES: readonly SinkStatus['status'][] = ['catching-up', 'running', 'paused', 'stopped']
+const DESTINATION_STATES: readonly DestinationStatus['state'][] = [
+  'connecting',
+  'filling',
+  'running',
+  'retrying',
+  'paused',
+  'stopped',
+]
+
+/** Reads every figure as it is now. Nothing is kept between scrapes, so the pipeline never works for them. */
+export async function collectMetrics(service: Service): Promise<Scrape> {
+  const scrape = new Scrape()
+  const localsOf = ({ shards }: Sink): LocalShard[] => shards.runners.map(({ local }) => local)
+  const surveys = await Promise.all(
+    service.sinks.map((sink) => Promise.all(localsOf(sink).map(({ watch }) => watch.historySizes()))),
+  )
+  scrape.set('upsink_ready', 'Whether /ready answers 200', service.isReady)
+  for (const [i, sink] of service.sinks.entries()) {
+    const labels = { sink: sink.name }
+    addStatus(scrape, sink.status(), labels)
+    for (const shard of localsOf(sink)) addShard(scrape, shard, labels)
+    if (!surveys[i].includes(undefined)) addHistorySizes(scrape, surveys[i] as HistorySizes[], labels)
+  }
+  scrape.add(PROCESS_METRICS, process)
+  return scrape
+}
+
+function addStatus(scrape: Scrape, status: SinkStatus, labels: Labels): void {
+  scrape.addChoice('upsink_sink_state', "1 for the sink's present state", SINK_STATES, status.status, labels)
+  scrape.add(SINK_METRICS, status, labels)
+  if (status.counters) scrape.add(COUNTER_METRICS, status.counters, labels)
+  for (const [destination, figures] of Object.entries(status.destinations ?? {})) {
+    const own = { ...labels, destination }
+    scrape.addChoice('upsink_destination_state', '1 for its present state', DESTINATION_STATES, figures.state, own)
+    scrape.add(DESTINATION_METRICS, figures, own)
+  }
+}
+
+function addShard(scrape: Scrape, { table, watch }: LocalShard, labels: Labels): void {
+  const { counts, sumMs } = watch.commitTimes
+  const times = { bounds: COMMIT_BOUNDS_MS.map((ms) => ms / 1000), counts, sum: sumMs / 1000 }
+  scrape.addHistogram(
+    'upsink_commit_latency_seconds',
+    'From the sealing of a commit until it is durable',
+    times,
+    labels,
+  )
+  scrape.set('upsink_shards', 'Shards that this instance runs', 1, labels)
+  scrape.add(CACHE_METRICS, table.shard.cacheStats(), { cache: 'state', ...labels })
+}
+
+/** Gauges, since the counts of a histogram may only rise. */
+function addHistorySizes(scrape: Scrape, surveys: readonly HistorySizes[], labels: Labels): void {
+  const lengths = surveys.map(({ longest, keyCounts }) => longest[0]?.liveRows ?? Math.min(1, keyCounts[0]))
+  scrape.set('upsink_history_longest_rows', 'Live rows of the longest key', Math.max(0, ...lengths), labels)
+  for (const { keyCounts } of surveys) {
+    let keys = 0
+    for (const [i, count] of keyCounts.entries()) {
+      keys += count
+      const bounded = { ...labels, at_most: String(SIZE_BOUNDS[i] ?? '+Inf') }
+      scrape.set('upsink_history_size_keys', 'Keys with at most this many live rows', keys, bounded)
+    }
+  }
+}
