@@ -20,6 +20,7 @@ export { RetryLater, Unreachable } from './outbox/destination.ts'
 export type { DestinationStatus, Difference } from './outbox/outbox.ts'
 export type { DeadLetter } from './pipeline/dead-letters.ts'
 export type { Time } from './reading/time-argument.ts'
+export { HistoryExpiredError } from './segments/errors.ts'
 export type { Explanation, LiveRow, UnmatchedRetraction } from './service/explain.ts'
 export type { Key, KeyValue } from './service/key-values.ts'
 export type {

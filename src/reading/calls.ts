@@ -2,6 +2,7 @@ import type { TableRow } from '../outbox/host.ts'
 import type { Difference } from '../outbox/outbox.ts'
 import type { DeadLetter } from '../pipeline/dead-letters.ts'
 import type { ScanRange } from '../pipeline/table-reader.ts'
+import type { RowDifference as DiffRow } from '../segments/index.ts'
 import type { KeyFacts } from '../service/key-values.ts'
 import type { ChangePlace, ShardCommit } from './change-log.ts'
 
@@ -16,12 +17,7 @@ export interface DiffQuery extends ScanRange {
   readonly untilMs?: number | undefined
 }
 
-/** A key whose row differs between two times. */
-export interface DiffRow {
-  readonly key: Buffer
-  readonly previous: Buffer | undefined
-  readonly row: Buffer | undefined
-}
+export type { DiffRow }
 
 /** What can be asked of one shard, with what, and the answer. All of it is plain data, so that it can be forwarded. */
 export interface Questions {

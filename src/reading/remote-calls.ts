@@ -89,6 +89,11 @@ function encode(frame: Frame): Buffer {
   return bytes
 }
 
+/** The rows of a page may have getters for their parts, which serializing would leave out. */
+function plain(item: unknown): unknown {
+  return Array.isArray(item) ? item.map(({ key, previous, row }) => ({ key, previous, row })) : item
+}
+
 /** The other end of `remoteCalls`. */
 export async function answerForwarded(calls: Calls, body: Buffer, response: ServerResponse): Promise<void> {
   const call = parseCall(body)
@@ -99,7 +104,9 @@ export async function answerForwarded(calls: Calls, body: Buffer, response: Serv
     const given = call.given as never
     try {
       if ('ask' in call) yield encode({ item: await calls.ask(call.ask, call.shard, given) })
-      else for await (const item of calls.stream(call.stream, call.shards, given, gone.signal)) yield encode({ item })
+      else
+        for await (const item of calls.stream(call.stream, call.shards, given, gone.signal))
+          yield encode({ item: plain(item) })
       yield encode({ isEnd: true })
     } catch (error) {
       yield encode({ code: error instanceof UpsinkError ? error.code : 'STOPPED', error: messageOf(error) })

@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import type { Logger } from 'pino'
+import { HistoryExpiredError } from '../segments/errors.ts'
 import { type ErrorCode, messageOf, UpsinkError } from '../support/errors.ts'
 import { mayBeRebound, refusalOf } from './access.ts'
 import type { ServerSettings } from './config.ts'
@@ -77,8 +78,13 @@ function sendError(response: ServerResponse, error: unknown, log: Logger): void 
   }
   const status =
     error instanceof HttpError ? error.status : error instanceof UpsinkError ? (STATUS_BY_CODE[error.code] ?? 503) : 500
+  const earliest = error instanceof HistoryExpiredError ? new Date(error.earliestMs) : undefined
   if (status === 401) response.setHeader('www-authenticate', 'Bearer')
   // The rest of a body that was refused is not worth reading.
   if (status === 413) response.setHeader('connection', 'close')
-  sendJson(response, status, { error: messageOf(error), code: error instanceof UpsinkError ? error.code : undefined })
+  sendJson(response, status, {
+    error: messageOf(error),
+    code: error instanceof UpsinkError ? error.code : undefined,
+    earliest,
+  })
 }

@@ -4,7 +4,7 @@ import type { OutboxHost, TableRow } from '../outbox/host.ts'
 import type { Table } from '../pipeline/table.ts'
 import { type ScanRange, TableReader } from '../pipeline/table-reader.ts'
 import { ChangeLog } from '../reading/change-log.ts'
-import type { Segments } from '../reading/segment-reads.ts'
+import type { Segments } from '../segments/index.ts'
 import { badData, UpsinkError } from '../support/errors.ts'
 
 /** Whoever changes the shard's table: its pipeline, or a standby's replication. */

@@ -6,6 +6,7 @@ import { Coordination } from '../coordination/coordination.ts'
 import type { RowSchema } from '../normalize/user-stages.ts'
 import type { Calls } from '../reading/calls.ts'
 import { remoteCalls } from '../reading/remote-calls.ts'
+import type { SegmentCaches } from '../segments/index.ts'
 import { Caller } from '../server/caller.ts'
 import { type HttpServer, listen } from '../server/server.ts'
 import { MemoryBudget } from '../state/memory-budget.ts'
@@ -14,6 +15,7 @@ import { type Clock, systemClock } from '../support/clock.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { createLog } from '../support/log.ts'
 import { openShards } from './open-shards.ts'
+import { SharedFeatures } from './shard-features.ts'
 import { Sink, type SinkStatus } from './sink.ts'
 import type { SinkRunner } from './sink-runner.ts'
 import { connectorsFor } from './wiring.ts'
@@ -49,6 +51,7 @@ export class Service<Sinks = Record<string, unknown>> {
   readonly #options: ServiceOptions
   readonly #folder: StateFolder
   readonly #budget: MemoryBudget
+  readonly #features: SharedFeatures
   readonly #log: Logger
   readonly #sinks = new Map<string, Sink>()
   #server: HttpServer | undefined
@@ -63,6 +66,7 @@ export class Service<Sinks = Record<string, unknown>> {
     const names = Object.keys(config.sinks)
     const hasDestinations = names.some((name) => destinationsOf(config, name).length > 0)
     this.#budget = new MemoryBudget(config.state.memory, names.length, { hasDestinations })
+    this.#features = new SharedFeatures(this.#budget, config.state['segment-caches'])
     this.#log = options.logger ?? createLog(config.log.level)
   }
 
@@ -123,7 +127,7 @@ export class Service<Sinks = Record<string, unknown>> {
       budget: this.#budget,
       clock: this.#options.clock ?? systemClock,
       log: this.#log.child({ sink: name }),
-      features: {},
+      features: this.#features.for(this.#config.sinks[name]),
       url: this.url,
       isRebuilding: this.#options.rebuild?.includes(name) ?? false,
       connectors: () => this.#connectors(name),
@@ -144,6 +148,11 @@ export class Service<Sinks = Record<string, unknown>> {
 
   get sinks(): Sink[] {
     return [...this.#sinks.values()]
+  }
+
+  /** @internal */
+  get segmentCaches(): SegmentCaches | undefined {
+    return this.#features.segmentCaches
   }
 
   /** @internal The shards that run in this process. */

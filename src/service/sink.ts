@@ -14,6 +14,7 @@ import { LocalCalls } from '../reading/local-calls.ts'
 import { commitsOf } from '../reading/table-feed.ts'
 import { type Time, timeMsOf } from '../reading/time-argument.ts'
 import { WholeTable } from '../reading/whole-table.ts'
+import type { SegmentsStatus } from '../segments/index.ts'
 import { type ErrorCode, UpsinkError } from '../support/errors.ts'
 import type { Explanation } from './explain.ts'
 import { encodeKey, type Key } from './key-values.ts'
@@ -24,6 +25,8 @@ import type { RunningStatus } from './sink-runner.ts'
 export interface SinkStatus extends Partial<Omit<RunningStatus, 'status'>> {
   readonly name: string
   readonly status: RunningStatus['status'] | 'stopped'
+  /** Of each shard that runs here. */
+  readonly segments?: readonly SegmentsStatus[]
   readonly error?: { readonly code: ErrorCode; readonly message: string; readonly position?: string }
 }
 
@@ -183,7 +186,8 @@ export class Sink<Row = RowObject> {
   }
 
   status(): SinkStatus {
-    const running = this.shards.status()
+    const segments = this.shards.runners.flatMap(({ local }) => local.segments?.status() ?? [])
+    const running = { ...this.shards.status(), ...(segments.length > 0 && { segments }) }
     if (!this.#error) return { name: this.name, status: 'catching-up', ...running }
     const { code, message, position } = this.#error as UpsinkError & { position?: string }
     return { name: this.name, ...running, status: 'stopped', error: { code, message, position } }

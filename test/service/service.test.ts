@@ -8,7 +8,6 @@ import { event, PLACEHOLDER } from '../normalize/database.ts'
 import { change, MemoryTopic } from '../support/memory-source.ts'
 import { scratchDir, toArray } from '../support/scratch.ts'
 import { ORDERS, startOn } from '../support/services.ts'
-import { logInto } from '../support/tables.ts'
 
 const topicOf = (...rows: object[]) => new MemoryTopic().send(...rows.map((row) => change('+I', row)))
 
