@@ -1,7 +1,6 @@
 import { join } from 'node:path'
 import { setImmediate, setTimeout } from 'node:timers/promises'
 import { createFormat } from '../../../connectors/formats/index.ts'
-import { restoreMessage } from '../../../src/changelog/stored-message.ts'
 import type { SourcePartitioning } from '../../../src/cluster/routing/sharding.ts'
 import { provenanceAt } from '../../../src/materializer/provenance.ts'
 import { provenanceStart, rowEnd, rowStart } from '../../../src/materializer/row-entry.ts'
@@ -75,7 +74,7 @@ export class ShardSet {
             this.#crashesLeft--
             throw new Error('crashed')
           }
-          for (const { shard: target, value } of records) this.#deliver(target, value)
+          for (const { shard: target, value } of records) this.routed[target].send({ value })
           return bookmark
         })
         return last
@@ -84,13 +83,6 @@ export class ShardSet {
     const [source, routed] = [this.#read(this.sources[shard], 'source'), this.#read(this.routed[shard], 'routed')]
     const pipeline = new Pipeline(table, source, await createFormat({ format }, { log: table.log }), routed)
     this.shards[shard] = { table, pipeline, ended: pipeline.run().catch((error) => error) }
-  }
-
-  #deliver(partition: number, value: Buffer) {
-    const { messages, events } = this.routed[partition]
-    const place = { topic: 'routed', partition, offset: messages.length }
-    messages.push(restoreMessage({ ...place, key: null, value: value.toString('base64'), headers: [] }))
-    events.emit('sent')
   }
 
   async #delay() {
