@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { plainName } from '../../config/units.ts'
+import { duration, plainName } from '../../config/units.ts'
 import { attributeProblem } from '../query/path.ts'
 import { mapStoreSchema } from './map-store.ts'
 import { nearCacheSchema } from './near-cache.ts'
@@ -86,6 +86,10 @@ const mapShape = z.strictObject({
   'map-store': mapStoreSchema.optional().describe('A database that the map is loaded from and written to'),
   'near-cache': nearCacheSchema.optional().describe("A cache in the reader's process, for entries that lie elsewhere"),
   'wan-replication-ref': wanReferencesSchema.default({}).describe('The sites under wan-replication that get a copy'),
+  'tombstone-ttl': duration
+    .refine((ms) => ms > 0, 'expected more than 0')
+    .prefault('7d')
+    .describe('How long a replicated map remembers that an entry was removed'),
   indexes: z.record(z.string(), index.prefault({})).default({}).describe('By attribute'),
   attributes: z
     .record(
@@ -111,6 +115,9 @@ function checkMap(map: MapConfig, context: z.RefinementCtx): void {
   const { policy, 'max-size': size } = map['max-size']
   const problem = sizeProblem(policy, size, map['in-memory-format'])
   if (problem) refuse(['max-size'], problem)
+  if (size > 0 && map['eviction-policy'] === 'NONE' && !map['map-eviction-policy-class-name']) {
+    refuse(['max-size'], 'a limit needs eviction-policy: LRU or LFU')
+  }
   for (const attribute of Object.keys(map.indexes)) {
     const fault = attributeProblem(attribute)
     if (fault) refuse(['indexes', attribute], fault)

@@ -1,0 +1,115 @@
+import type { Observer, Subscription } from 'rxjs'
+import type { TableShape } from '../changelog/columns.ts'
+import { parseValue, stringifyValue, type Value } from '../changelog/values.ts'
+import { UpsinkError } from '../support/errors.ts'
+import { ChangeHub, type RawEvent } from './changes.ts'
+import type { MapConfig } from './config/schema.ts'
+import { decodeKey, idOf, keyOfId } from './keys.ts'
+import type { MapEnvironment, MapExtensions } from './load.ts'
+import type { EntryView, Registration } from './map.ts'
+import { type FollowOptions, MapBase, type MapRow } from './map-base.ts'
+import type { Extractor, QueryContext } from './query/attribute.ts'
+import { type DropCause, type Entry, EntryStore } from './store/entry-store.ts'
+import { mapStoreSettings } from './store/settings.ts'
+
+export function registrationOf(subscription: Subscription): Registration {
+  return { remove: async () => subscription.unsubscribe() }
+}
+
+/** What the fed and the standalone map share: entries in this process's memory, and their events. */
+export abstract class EmbeddedMap<V, K> extends MapBase<V, K> {
+  protected readonly store: EntryStore
+  protected readonly changes = new ChangeHub()
+  readonly #extractors = new Map<string, Extractor>()
+  #isClosed = false
+
+  constructor(config: MapConfig, extensions: MapExtensions, environment: MapEnvironment) {
+    super(environment)
+    this.store = new EntryStore(mapStoreSettings(config, extensions.comparator), {
+      clock: environment.clock,
+      log: environment.log,
+      nativeLimitBytes: environment.budget?.cacheBytes,
+      shape: () => this.shape(),
+      onDrop: (entry, cause) => this.dropping(entry, cause),
+    })
+    for (const [name, extractor] of extensions.extractors) {
+      // What has no JSON, such as a cycle, is the extractor's fault too.
+      const extract: Extractor = (value, key) => parseValue(Buffer.from(stringifyValue(extractor(value, key))))
+      this.#extractors.set(name, this.userCode.guard(`the extractor ${name} of the map ${this.name}`, extract))
+    }
+  }
+
+  protected abstract shape(): TableShape
+  /** The rest of a `get`, once the key has proved not to be in memory. */
+  protected abstract getMissing(key: Buffer): Promise<V | undefined>
+
+  get(key: K): Promise<V | undefined> {
+    try {
+      const value = this.getIfInMemory(key)
+      if (value !== undefined) return Promise.resolve(value)
+      this.checkOpen()
+      const encoded = this.encodeKey(key)
+      return encoded ? this.getMissing(encoded) : Promise.resolve(undefined)
+    } catch (error) {
+      return Promise.reject(error)
+    }
+  }
+
+  /** A `get` that does not wait. Undefined says only that the entry is not in memory. */
+  getIfInMemory(key: K): V | undefined {
+    const entry = this.store.useAlias(key) ?? this.#useEncoded(key)
+    return entry && this.isTrusted(entry) ? this.revive(this.store.valueOf(entry)) : undefined
+  }
+
+  /** Whether an entry in memory may be given out at this moment. */
+  protected isTrusted(_entry: Entry): boolean {
+    return true
+  }
+
+  protected context(): QueryContext {
+    return { shape: this.shape(), extractors: this.#extractors }
+  }
+
+  protected async follow({ key }: FollowOptions, observer: Observer<RawEvent>): Promise<Registration> {
+    return registrationOf(this.changes.of(key).subscribe(observer))
+  }
+
+  /** The store is about to drop the entry. */
+  protected dropping(entry: Entry, type: DropCause): void {
+    if (!this.changes.isFollowed) return
+    this.changes.publish({ type, key: keyOfId(entry.id), previous: this.store.jsonOf(entry), isLocal: true })
+  }
+
+  protected viewOf(entry: Entry): EntryView<V, K> {
+    const key = decodeKey(this.shape(), keyOfId(entry.id)) as K
+    return { key, ...this.store.factsOf(entry), value: this.revive(this.store.valueOf(entry)) }
+  }
+
+  /** A copy that outlasts the entry. */
+  protected rowOf(entry: Entry, isByIndex: boolean): MapRow {
+    const { store } = this
+    const { id, tick } = entry
+    const row = store.jsonOf(entry)
+    const parsed = (): Value =>
+      store.peek(id) === entry && entry.tick === tick ? store.valueOf(entry, isByIndex) : parseValue(row)
+    return { key: keyOfId(id), row, parsed }
+  }
+
+  protected checkOpen(): void {
+    if (this.#isClosed) throw new UpsinkError('STOPPED', `The map ${this.name} is closed.`)
+  }
+
+  /** Frees the memory, and ends the listeners. */
+  protected shut(error?: unknown): void {
+    this.#isClosed = true
+    this.store.close()
+    this.changes.close(error)
+  }
+
+  #useEncoded(key: K): Entry | undefined {
+    const encoded = this.encodeKey(key)
+    const entry = encoded && this.store.use(idOf(encoded))
+    if (entry) this.store.setAlias(entry, key)
+    return entry
+  }
+}

@@ -1,0 +1,194 @@
+import { Observable, type Observer } from 'rxjs'
+import { parseValue, type Value } from '../changelog/values.ts'
+import type { TableRow } from '../outbox/host.ts'
+import type { RawEntryEvent, RawEvent } from './changes.ts'
+import { decodeKey } from './keys.ts'
+import { checkEntryListener, type MapExtensions } from './load.ts'
+import type {
+  EntryListener,
+  EntryView,
+  ListenOptions,
+  MapEvent,
+  MapStats,
+  Page,
+  PageQuery,
+  PartitionLostListener,
+  ReadableMap,
+  Registration,
+} from './map.ts'
+import { type QueryContext, subjectOf } from './query/attribute.ts'
+import { compileFilter, type Filter } from './query/filter.ts'
+import { PagePicker } from './query/paging.ts'
+import type { Predicate, Where } from './query/predicate.ts'
+import { toPredicate } from './query/where.ts'
+import { type Surroundings, UserCode } from './user-code.ts'
+
+export interface MapRow extends TableRow {
+  /** A quicker way to the value than parsing the row. */
+  readonly parsed?: (() => Value) | undefined
+}
+
+/** What an engine may leave out. It may also send more. */
+export interface FollowOptions {
+  readonly key: Buffer | undefined
+  readonly includeValue: boolean
+  readonly local: boolean
+}
+
+const GETS_AT_ONCE = 1024
+
+/** All of the read interface that follows from a few reads of bytes, and so is the same on every engine. */
+export abstract class MapBase<V, K> implements ReadableMap<V, K> {
+  readonly name: string
+  protected readonly userCode: UserCode
+  /** Whether `rows` come in key order, so that a page need not see them all. */
+  protected readonly isKeyOrdered: boolean = false
+
+  constructor(environment: Surroundings & { readonly name: string }) {
+    this.name = environment.name
+    this.userCode = new UserCode(environment)
+  }
+
+  abstract get(key: K): Promise<V | undefined>
+  abstract size(): Promise<number>
+  abstract getEntryView(key: K): Promise<EntryView<V, K> | undefined>
+  abstract stats(): MapStats
+  abstract addPartitionLostListener(listener: PartitionLostListener): Promise<Registration>
+
+  /** Asked only when there is a row or an event to read. */
+  protected abstract context(): QueryContext
+  /** Undefined while the map cannot know its key's columns. */
+  protected abstract encodeKey(key: K): Buffer | undefined
+  /** The rows that pass. Those with keys below `from` may be left out. */
+  protected abstract rows(predicate: Predicate | undefined, from?: Buffer): AsyncIterable<readonly MapRow[]>
+  /** Resolves once no later change can be missed. */
+  protected abstract follow(options: FollowOptions, observer: Observer<RawEvent>): Promise<Registration>
+
+  /** Makes the user's type of a JSON value. */
+  protected revive(value: Value): V {
+    return value as V
+  }
+
+  async getAll(keys: Iterable<K>): Promise<[K, V][]> {
+    const all = [...keys]
+    const found: [K, V][] = []
+    for (let start = 0; start < all.length; start += GETS_AT_ONCE) {
+      const values = await Promise.all(all.slice(start, start + GETS_AT_ONCE).map((key) => this.get(key)))
+      for (const [i, value] of values.entries()) if (value !== undefined) found.push([all[start + i], value])
+    }
+    return found
+  }
+
+  async containsKey(key: K): Promise<boolean> {
+    return (await this.get(key)) !== undefined
+  }
+
+  async isEmpty(): Promise<boolean> {
+    return (await this.size()) === 0
+  }
+
+  [Symbol.asyncIterator](): AsyncIterator<[K, V]> {
+    return this.entries()
+  }
+
+  entries(where?: Where): AsyncGenerator<[K, V]> {
+    return this.#each(where, (row) => this.#entryOf(row))
+  }
+
+  keys(where?: Where): AsyncGenerator<K> {
+    return this.#each(where, ({ key }) => this.#keyOf(key))
+  }
+
+  values(where?: Where): AsyncGenerator<V> {
+    return this.#each(where, (row) => this.#valueOf(row))
+  }
+
+  async page(query: PageQuery): Promise<Page<V, K>> {
+    const picker = new PagePicker<MapRow>(query, () => this.context())
+    for await (const rows of this.rows(predicateOf(query.where), picker.firstKey)) {
+      for (const row of rows) picker.offer(row)
+      if (this.isKeyOrdered && picker.isByKey && picker.isFull) break
+    }
+    const { rows, next } = picker.page()
+    return { entries: rows.map((row) => this.#entryOf(row)), next }
+  }
+
+  async addEntryListener(listener: EntryListener<V, K>, options: ListenOptions<K> = {}): Promise<Registration> {
+    checkEntryListener(listener)
+    const role = `a listener of the map ${this.name}`
+    const next = this.userCode.guard(role, (event: MapEvent<V, K>) =>
+      typeof listener === 'function' ? listener(event) : listener[event.type]?.(event as never),
+    )
+    const error = (cause: unknown): void => this.userCode.report(role, cause)
+    return this.#listen(options, { next, error, complete: () => undefined })
+  }
+
+  events(options: ListenOptions<K> = {}): Observable<MapEvent<V, K>> {
+    return new Observable((subscriber) => {
+      const listening = this.#listen(options, subscriber)
+      listening.catch((error: unknown) => subscriber.error(error))
+      return () => void listening.then((registration) => registration.remove()).catch(() => undefined)
+    })
+  }
+
+  /** Adds the listeners that the config names. */
+  protected async listenAsConfigured(extensions: MapExtensions): Promise<void> {
+    await Promise.all([
+      ...extensions.entryListeners.map(({ listener, ...options }) => this.addEntryListener(listener, options)),
+      ...extensions.partitionLostListeners.map((listener) => this.addPartitionLostListener(listener)),
+    ])
+  }
+
+  async #listen(options: ListenOptions<K>, observer: Observer<MapEvent<V, K>>): Promise<Registration> {
+    const { includeValue = true, local = false } = options
+    const predicate = predicateOf(options.where)
+    let key = options.key === undefined ? undefined : this.encodeKey(options.key)
+    let compiled: { readonly shape: unknown; readonly passes: Filter } | undefined
+    const isWanted = (event: RawEntryEvent): boolean => {
+      if (options.key !== undefined) key ??= this.encodeKey(options.key)
+      if ((local && !event.isLocal) || (key && !key.equals(event.key))) return false
+      if (!predicate) return true
+      const context = this.context()
+      if (compiled?.shape !== context.shape)
+        compiled = { shape: context.shape, passes: compileFilter(predicate, context) }
+      return compiled.passes(subjectOf(event.key, event.row ?? event.previous ?? Buffer.from('null')))
+    }
+    const shown = (row: Buffer | undefined): V | undefined =>
+      includeValue && row ? this.revive(parseValue(row)) : undefined
+    const next = (event: RawEvent): void => {
+      try {
+        if (!('key' in event)) observer.next({ ...event, map: this.name })
+        else if (isWanted(event)) {
+          const [value, oldValue] = [shown(event.row), shown(event.previous)]
+          observer.next({ type: event.type, map: this.name, key: this.#keyOf(event.key), value, oldValue })
+        }
+      } catch (error) {
+        observer.error(error)
+      }
+    }
+    return this.follow(
+      { key, includeValue: includeValue || predicate !== undefined, local },
+      { next, error: (error) => observer.error(error), complete: () => observer.complete() },
+    )
+  }
+
+  async *#each<Item>(where: Where | undefined, itemOf: (row: MapRow) => Item): AsyncGenerator<Item> {
+    for await (const rows of this.rows(predicateOf(where))) for (const row of rows) yield itemOf(row)
+  }
+
+  #entryOf(row: MapRow): [K, V] {
+    return [this.#keyOf(row.key), this.#valueOf(row)]
+  }
+
+  #keyOf(key: Buffer): K {
+    return decodeKey(this.context().shape, key) as K
+  }
+
+  #valueOf({ row, parsed }: MapRow): V {
+    return this.revive(parsed ? parsed() : parseValue(row))
+  }
+}
+
+function predicateOf(where: Where | undefined): Predicate | undefined {
+  return where === undefined ? undefined : toPredicate(where)
+}

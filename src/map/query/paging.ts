@@ -1,0 +1,87 @@
+import type { TableRow } from '../../outbox/host.ts'
+import { UpsinkError } from '../../support/errors.ts'
+import { idOf, keyOfId } from '../keys.ts'
+import type { PageQuery } from '../map.ts'
+import { Attribute, type QueryContext, subjectOf } from './attribute.ts'
+import { parsePath, printPath } from './path.ts'
+
+/** A row, and its place in the order: the rank of what it is ordered by, and then its key. */
+interface Ranked<Row> {
+  readonly place: string
+  readonly row: Row
+}
+
+/**
+ * Picks one page from rows that come in any order, holding at most two pages. A cursor is a place in the order, not a
+ * count, so writes between two pages make no other entry repeat or go missing.
+ */
+export class PagePicker<Row extends TableRow> {
+  /** Whether the page is in the order of the keys. */
+  readonly isByKey: boolean
+  readonly #query: PageQuery
+  readonly #context: () => QueryContext
+  #orderBy: Attribute | undefined
+  /** A cursor starts with its order, so that it is not used with another. */
+  readonly #cursorHead: string
+  readonly #after: string | undefined
+  readonly #best: Ranked<Row>[] = []
+  /** No row past this can be on the page. */
+  #cutOff: string | undefined
+
+  /** The context is asked for at the first row, since an empty table may have none. */
+  constructor(query: PageQuery, context: () => QueryContext) {
+    if (!Number.isSafeInteger(query.size) || query.size < 1) {
+      throw new UpsinkError('CONFIG', "A page's size must be a whole number above 0.")
+    }
+    this.#query = query
+    this.#context = context
+    const order = query.orderBy === undefined ? '' : printPath(parsePath(query.orderBy))
+    this.isByKey = order === '' && !query.descending
+    this.#cursorHead = idOf(Buffer.from(`${query.descending ? '-' : '+'}${order}\0`))
+    this.#after = query.after === undefined ? undefined : this.#placeOfCursor(query.after)
+  }
+
+  /** No row with a lower key is wanted. */
+  get firstKey(): Buffer | undefined {
+    return this.isByKey && this.#after !== undefined ? keyOfId(this.#after) : undefined
+  }
+
+  /** Whether it has a page, and knows that another follows. */
+  get isFull(): boolean {
+    return this.#best.length > this.#query.size
+  }
+
+  offer(row: Row): void {
+    if (this.#query.orderBy !== undefined) this.#orderBy ??= new Attribute(this.#query.orderBy, this.#context())
+    const rank = this.#orderBy?.ranks(subjectOf(row.key, row.row)).reduce((a, b) => (this.#isBefore(a, b) ? a : b))
+    const place = (rank ?? '') + idOf(row.key)
+    if (this.#after !== undefined && !this.#isBefore(this.#after, place)) return
+    if (this.#cutOff !== undefined && this.#isBefore(this.#cutOff, place)) return
+    // The row's buffers may be parts of a large one, which would stay in memory with it.
+    const kept = { ...row, key: Buffer.from(row.key), row: Buffer.from(row.row) }
+    if (this.#best.push({ place, row: kept }) > 2 * this.#query.size) this.#trim()
+  }
+
+  page(): { rows: Row[]; next: string | undefined } {
+    this.#trim()
+    const page = this.#best.slice(0, this.#query.size)
+    const next = this.isFull ? keyOfId(this.#cursorHead + page[page.length - 1].place).toString('base64url') : undefined
+    return { rows: page.map(({ row }) => row), next }
+  }
+
+  #trim(): void {
+    const { size } = this.#query
+    this.#best.sort((a, b) => (this.#isBefore(a.place, b.place) ? -1 : 1)).splice(size + 1)
+    this.#cutOff = this.#best[size]?.place
+  }
+
+  #isBefore(a: string, b: string): boolean {
+    return this.#query.descending ? a > b : a < b
+  }
+
+  #placeOfCursor(cursor: string): string {
+    const text = idOf(Buffer.from(String(cursor), 'base64url'))
+    if (text.startsWith(this.#cursorHead)) return text.slice(this.#cursorHead.length)
+    throw new UpsinkError('CONFIG', 'after must be the next of an earlier page in the same order.')
+  }
+}

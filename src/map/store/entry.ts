@@ -1,0 +1,68 @@
+import type { Value } from '../../changelog/values.ts'
+import type { EntryFacts } from '../map.ts'
+import type { Placed } from './heap.ts'
+
+/** An entry's place in the order of eviction, by its use when it was last looked at. */
+export interface Standing extends Placed {
+  readonly entry: Entry
+  hits: number
+  tick: number
+}
+
+/** An entry's place in the order of expiry. A limit of 0 is none. */
+export interface Deadline extends Placed {
+  readonly entry: Entry
+  readonly ttlMs: number
+  readonly maxIdleMs: number
+  readonly ttlEndMs: number
+  /** It expires no earlier, but later if it has been used since. */
+  dueMs: number
+}
+
+/** One key and its value. Only the store changes it, but for `storedMs`. */
+export class Entry {
+  readonly id: string
+  /** The value in its format's own form: see `HeldValues`. */
+  held: string | number = ''
+  parsed: Value | undefined = undefined
+  /** Whether `JSON.parse` rounds nothing in it, if that is known. */
+  isPlain: boolean | undefined = undefined
+  deadline: Deadline | undefined = undefined
+  standing: Standing | undefined = undefined
+  hits = 0
+  /** The store's count of uses at this entry's last. */
+  tick = 0
+  accessedMs: number
+  createdMs: number
+  updatedMs: number
+  /** When a map store last took it. */
+  storedMs: number | undefined = undefined
+  version = 0
+  /** The user's own key, where a `Map` can hold that. */
+  alias: unknown = undefined
+  heapBytes = 0
+
+  constructor(id: string, nowMs: number) {
+    this.id = id
+    this.accessedMs = nowMs
+    this.createdMs = nowMs
+    this.updatedMs = nowMs
+  }
+
+  /** Infinite if it never expires. */
+  get expiresMs(): number {
+    if (!this.deadline) return Number.POSITIVE_INFINITY
+    const { ttlEndMs, maxIdleMs } = this.deadline
+    return maxIdleMs > 0 ? Math.min(ttlEndMs, this.accessedMs + maxIdleMs) : ttlEndMs
+  }
+
+  /** Takes on a past that it had elsewhere, or before a restart. */
+  adopt(facts: Partial<EntryFacts>): void {
+    this.version = facts.version ?? this.version
+    this.hits = facts.hits ?? this.hits
+    this.createdMs = facts.creationTimeMs ?? this.createdMs
+    this.updatedMs = facts.lastUpdateTimeMs ?? this.updatedMs
+    this.accessedMs = facts.lastAccessTimeMs ?? this.accessedMs
+    this.storedMs = facts.lastStoredTimeMs ?? this.storedMs
+  }
+}
