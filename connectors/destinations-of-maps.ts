@@ -9,17 +9,24 @@ export const STORE_DESTINATION = 'map-store'
 
 export type MapOutlets = Pick<MapConfig, 'map-store' | 'wan-replication-ref'>
 
+interface StoreOptions extends ForwardingOptions {
+  readonly type: 'map-store'
+  readonly store: MapStoreConfig
+}
+
+interface WanOptions extends ForwardingOptions {
+  readonly type: 'upsink'
+  readonly reference: WanReference
+  readonly target: WanTarget
+}
+
 /** What a map's settings add to the destinations that a config can name. */
-export type MapConnectorOptions = ForwardingOptions &
-  (
-    | { readonly type: 'map-store'; readonly store: MapStoreConfig }
-    | { readonly type: 'upsink'; readonly reference: WanReference; readonly target: WanTarget }
-  )
+export type MapConnectorOptions = StoreOptions | WanOptions
 
 /** The store or one WAN target of a map, as a destination. */
-export interface MapDestination {
+export interface MapDestination<Options = MapConnectorOptions> {
   readonly name: string
-  readonly options: MapConnectorOptions
+  readonly options: Options
   /** Within the map's settings. */
   readonly path: string[]
   readonly tuning: Partial<Pick<DestinationPlan, 'delayMs' | 'onError'>> & { readonly keepsRepeats?: boolean }
@@ -56,18 +63,20 @@ export function storeDestination(store: MapStoreConfig): MapDestination {
 export function wanDestinations(
   map: MapOutlets | undefined,
   targets: Readonly<Record<string, WanTarget>> = {},
-): MapDestination[] {
-  return Object.entries(map?.['wan-replication-ref'] ?? {}).flatMap(([name, reference]): MapDestination[] => {
-    if (!Object.hasOwn(targets, name)) return []
-    const target = targets[name]
-    const { retry, window, quota } = target
-    return [
-      {
-        name: `wan.${name}`,
-        options: { type: 'upsink', reference, target, retry, window, quota },
-        path: ['wan-replication-ref', name],
-        tuning: { onError: target['on-error'] },
-      },
-    ]
-  })
+): MapDestination<WanOptions>[] {
+  return Object.entries(map?.['wan-replication-ref'] ?? {}).flatMap(
+    ([name, reference]): MapDestination<WanOptions>[] => {
+      if (!Object.hasOwn(targets, name)) return []
+      const target = targets[name]
+      const { retry, window, quota } = target
+      return [
+        {
+          name: `wan.${name}`,
+          options: { type: 'upsink', reference, target, retry, window, quota },
+          path: ['wan-replication-ref', name],
+          tuning: { onError: target['on-error'] },
+        },
+      ]
+    },
+  )
 }

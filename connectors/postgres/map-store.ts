@@ -1,6 +1,6 @@
 import { encodeKeyPart } from '../../src/changelog/key.ts'
 import { readNetChanges, writeNetChange } from '../../src/changelog/net-changes.ts'
-import type { EntryChange, StoreBackend } from '../../src/map/standalone/store/backend.ts'
+import { type EntryChange, SOME_ROW, type StoreBackend } from '../../src/map/standalone/store/backend.ts'
 import type { Destination } from '../../src/outbox/destination.ts'
 import { ByteWriter } from '../../src/support/bytes.ts'
 import { UpsinkError } from '../../src/support/errors.ts'
@@ -13,9 +13,6 @@ import { tableNameOf } from './names.ts'
 import { RowFinder } from './row-finder.ts'
 import { Database } from './sessions.ts'
 import type { TableWriter } from './table-writer.ts'
-
-/** The table may hold any key already, so no write counts as a plain insert. */
-const SOME_ROW = Buffer.from('{}')
 
 /** The built-in map store. It writes as the destination does, and so makes the table and adds its columns. */
 export class PostgresStore implements StoreBackend {

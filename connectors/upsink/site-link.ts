@@ -29,7 +29,7 @@ export class SiteLink {
   }
 
   static async open(settings: SiteSettings, signal: AbortSignal): Promise<SiteLink> {
-    const caller = await Caller.create({ token: settings.token })
+    const caller = await Caller.ofAnother(settings.url, settings.token, settings.ca)
     signal.throwIfAborted()
     return new SiteLink(settings, caller, signal)
   }

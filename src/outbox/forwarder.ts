@@ -6,7 +6,7 @@ import { Backlog } from './backlog.ts'
 import type { DestinationCounters, ForwardingContext } from './context.ts'
 import { Courier } from './courier.ts'
 import { RetryLater } from './destination.ts'
-import type { OutboxHost } from './host.ts'
+import { type OutboxHost, ownerOf } from './host.ts'
 import type { Ledger } from './ledger.ts'
 import type { DestinationPlan, QualityOfService } from './plan.ts'
 import { Quota } from './quota.ts'
@@ -167,7 +167,7 @@ export class Forwarder {
 
   async close(): Promise<void> {
     const { host, ledger } = this.#context
-    this.#closing.abort(this.#failure ?? new UpsinkError('STOPPED', `The sink ${host.sink} no longer runs.`))
+    this.#closing.abort(this.#failure ?? new UpsinkError('STOPPED', `The ${ownerOf(host)} no longer runs.`))
     await Promise.all([this.#quota.close(), this.#commands.run(() => this.#recall())])
     await ledger.save().catch((error) => this.#fail(error))
   }
@@ -211,7 +211,7 @@ export class Forwarder {
     const { host, plan, log } = this.#context
     const error = cause instanceof UpsinkError ? cause : localFailure(cause, plan.name)
     const isOwn = error.code === 'DESTINATION' || error.code === 'REJECTED'
-    const message = `The destination ${plan.name} of the sink ${host.sink} has stopped: ${error.message}`
+    const message = `The destination ${plan.name} of the ${ownerOf(host)} has stopped: ${error.message}`
     this.#failure = isOwn ? new UpsinkError(error.code, message, { cause }) : error
     this.#lastError = { code: error.code, message: this.#failure.message, timeMs: host.clock.nowMs() }
     if (isOwn) log.error({ code: error.code }, message)

@@ -40,6 +40,8 @@ export interface Share {
 
 /** What the outbox needs of the shard whose commits it delivers. */
 export interface OutboxHost {
+  /** For messages: a standalone map has an outbox too. */
+  readonly kind?: 'sink' | 'map'
   readonly sink: string
   readonly shard: number
   readonly stateId: string
@@ -72,4 +74,8 @@ export interface OutboxHost {
   caughtUp(): Promise<void>
   /** Stores a dead letter durably. Rejects with BAD_DATA when there is a flood of them. */
   deadLetter(letter: { destination: string; key: Buffer; value: Buffer | undefined; cause: string }): Promise<void>
+}
+
+export function ownerOf({ kind = 'sink', sink }: OutboxHost): string {
+  return `${kind} ${sink}`
 }

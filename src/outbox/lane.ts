@@ -146,14 +146,14 @@ export class Lane {
 
   /** Halves the batch until the rejected row is alone in it. Each batch that is accepted doubles it again. */
   async #isolate({ table }: OpenWindow, { changes, done }: Cut, rejection: UpsinkError): Promise<void> {
-    const { plan, counters, log } = this.#context
+    const { host, plan, counters, log } = this.#context
     this.#progress.most = Math.max(1, changes.length >> 1)
     if (changes.length > 1) return
     if (changes.length === 0)
       throw new UpsinkError('DESTINATION', `it rejects a batch with no rows: ${rejection.message}`)
     const key = keyJson(table, changes[0].key)
     if (plan.onError === 'stop') {
-      const mend = 'Mend the destination and resume it, or mend the row at its source and resync'
+      const mend = `Mend the destination and resume it${host.kind === 'map' ? '' : ', or mend the row at its source and resync'}`
       const wayOn = `${mend}, or set on-error: dead-letter to pass such rows over.`
       throw new UpsinkError('REJECTED', `it rejects the row ${key}: ${rejection.message}. ${wayOn}`, {
         cause: rejection,

@@ -1,10 +1,10 @@
 import { readdir } from 'node:fs/promises'
 import { join } from 'node:path'
-import { firstValueFrom, type Observable, ReplaySubject, type Subscription } from 'rxjs'
+import { firstValueFrom, type Observable, ReplaySubject, Subject, type Subscription } from 'rxjs'
 import { UpsinkError } from '../support/errors.ts'
 import { makeFolder } from '../support/files.ts'
 import { type DestinationStatus, Forwarder } from './forwarder.ts'
-import type { OutboxHost } from './host.ts'
+import { type OutboxHost, ownerOf } from './host.ts'
 import { Ledger } from './ledger.ts'
 import type { DestinationPlan } from './plan.ts'
 import { openLedger } from './progress.ts'
@@ -26,6 +26,8 @@ export type { DestinationStatus, Difference }
  * the sink stops.
  */
 export class Outbox {
+  /** Emits whenever a destination's status may have changed. */
+  readonly changed$ = new Subject<void>()
   readonly #host: OutboxHost
   readonly #forwarders = new Map<string, Forwarder>()
   readonly #failures$ = new ReplaySubject<UpsinkError>(1)
@@ -56,7 +58,10 @@ export class Outbox {
     const owner = {
       durable: () => this.#durable,
       isCatchingUp: () => this.#isCatchingUp,
-      onProgress: () => this.#release(),
+      onProgress: () => {
+        this.#release()
+        this.changed$.next()
+      },
       onSinkFailure: (error: UpsinkError) => this.#failures$.next(error),
     }
     for (const plan of plans) {
@@ -135,7 +140,7 @@ export class Outbox {
     const forwarder = this.#forwarders.get(name)
     if (forwarder) return forwarder
     const names = [...this.#forwarders.keys()].join(', ') || 'none'
-    throw new UpsinkError('CONFIG', `The sink ${this.#host.sink} has no destination ${name}; it has ${names}.`)
+    throw new UpsinkError('CONFIG', `The ${ownerOf(this.#host)} has no destination ${name}; it has ${names}.`)
   }
 
   #release(): void {

@@ -1,5 +1,8 @@
 import type { TableShape } from '../../../changelog/columns.ts'
 
+/** Stands for a change's previous row: the store may hold any key already, so no write counts as a plain insert. */
+export const SOME_ROW = Buffer.from('{}')
+
 /** An encoded key, and its value as JSON or, for a delete, none. */
 export interface EntryChange {
   readonly key: Buffer

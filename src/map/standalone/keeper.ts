@@ -1,0 +1,191 @@
+// How a standalone map changes.
+//
+// A change has its keys' locks from its first read to its end. It goes to the store if that is written through, then to
+// disk, in one commit with what the outbox needs of it, and only then to memory. So no reader and no listener sees what
+// a crash or the store could take back, and a load never puts an old value over a new one. Changes of different keys
+// run side by side, and share their commits.
+
+import { existsSync } from 'node:fs'
+import { isSameJson } from '../../outbox/comparison.ts'
+import { hasCode, UpsinkError } from '../../support/errors.ts'
+import { Mutex } from '../../support/mutex.ts'
+import type { MapConfig } from '../config/schema.ts'
+import { idOf } from '../keys.ts'
+import { asMapError, Durability, hasTargets, type MapHome, withinGrace, writesBehind } from './disk/durability.ts'
+import { Recorder, type Write } from './disk/recorder.ts'
+import { restoreEntries } from './disk/restore.ts'
+import { KeyLocks } from './key-locks.ts'
+import type { Memory } from './memory.ts'
+import type { StoreBackend } from './store/backend.ts'
+import { StoreFront } from './store/store-front.ts'
+
+export class Keeper {
+  readonly memory: Memory
+  readonly store: StoreFront | undefined
+  readonly locks = new KeyLocks()
+  /** Undefined while the map needs no disk. */
+  durability: Durability | undefined
+  recorder: Recorder | undefined
+  /** Why the map takes no more changes: it has closed, or its disk has failed. */
+  refusal: UpsinkError | undefined
+  readonly #config: MapConfig
+  readonly #home: MapHome
+  readonly #writesBehind: boolean
+  readonly #opening = new Mutex()
+
+  constructor(config: MapConfig, home: MapHome, memory: Memory, backend: StoreBackend | undefined) {
+    this.#config = config
+    this.#home = home
+    this.memory = memory
+    this.store = backend && new StoreFront(backend, () => this.durability)
+    this.#writesBehind = writesBehind(config, backend)
+  }
+
+  async open(): Promise<void> {
+    const isHotRestart = this.#config['hot-restart'].enabled
+    if (!isHotRestart && !this.#writesBehind && !hasTargets(this.#config) && !existsSync(this.#home.dir)) return
+    const { disk } = await this.onDisk()
+    if (isHotRestart) await restoreEntries(disk, this.memory).catch((error) => this.#throwFromDisk(error))
+  }
+
+  /** Opens the disk, unless it is open. */
+  onDisk(): Promise<Durability> {
+    return this.#opening.run(async () => {
+      this.throwIfRefusing()
+      if (this.durability) return this.durability
+      const config = this.#config
+      const opened = await Durability.open(config, this.store?.backend, this.#home).catch((error) =>
+        this.#throwFromDisk(error),
+      )
+      opened.disk.shard.failure$.subscribe((error) => this.#fail(error))
+      const settings = {
+        isHotRestart: config['hot-restart'].enabled,
+        writesBehind: this.#writesBehind,
+        hasTargets: hasTargets(config),
+      }
+      this.recorder = new Recorder(opened.disk, this.memory, settings)
+      this.durability = opened
+      return opened
+    })
+  }
+
+  #throwFromDisk(error: unknown): never {
+    throw asMapError(error, this.#home)
+  }
+
+  #fail(cause: UpsinkError): void {
+    const error = asMapError(cause, this.#home) as UpsinkError
+    this.#home.log.error({ code: error.code }, error.message)
+    this.#refuse(error)
+  }
+
+  #refuse(reason: UpsinkError): void {
+    this.refusal ??= reason
+    this.durability?.outbox.refuse(reason)
+  }
+
+  throwIfRefusing(): void {
+    if (this.refusal) throw this.refusal
+  }
+
+  /** Runs a change once the outbox has room and the keys, or all keys, are free. */
+  async change<T>(
+    keys: readonly Buffer[] | 'all',
+    work: () => Promise<T>,
+    source: 'own' | 'another site' = 'own',
+  ): Promise<T> {
+    if (this.durability?.outbox.isFull) await this.durability.outbox.whenRoom(source)
+    this.throwIfRefusing()
+    return keys === 'all'
+      ? this.locks.runAlone(work)
+      : this.locks.run(
+          keys.map((key) => idOf(key)),
+          work,
+        )
+  }
+
+  /** The keys' values, from memory or else from the store. The caller has their locks. */
+  async read(keys: readonly Buffer[], { prefersStore = false } = {}): Promise<(Buffer | undefined)[]> {
+    const values = keys.map((key) => (prefersStore ? undefined : this.memory.peek(key)?.value))
+    const missing = this.store ? [...keys.keys()].filter((index) => !values[index]) : []
+    if (!this.store || missing.length === 0) return values
+    const loaded = await this.store.load(missing.map((index) => keys[index]))
+    for (const [at, value] of loaded.entries()) {
+      const key = keys[missing[at]]
+      values[missing[at]] = value
+      if (!value) continue
+      if (!this.refusal) this.recorder?.loaded(key, value, this.#home.clock.nowMs())
+      this.memory.place(key, value, { cause: 'loaded' })
+    }
+    this.durability?.disk.commitSoon()
+    return values
+  }
+
+  /** Each key at most once. The caller has their locks. */
+  async write(writes: readonly Write[], alongside?: () => void): Promise<void> {
+    await this.persist(writes, alongside)
+    for (const { key, value, expiry, verdict } of writes) {
+      this.recorder?.placed(key)
+      if (value) this.memory.place(key, value, { ...expiry, cause: verdict && 'merged' })
+      else this.memory.drop(key, 'removed')
+    }
+  }
+
+  /** All of `write` but its last step. The edits that `alongside` makes are in the same commit. */
+  async persist(writes: readonly Write[], alongside?: () => void): Promise<void> {
+    if (writes.length === 0 && !alongside) return
+    const changes = this.store?.backend.isWritable ? writes.filter(({ keepsValue }) => !keepsValue) : []
+    for (const { key, value } of changes) this.store?.backend.check({ key, row: value })
+    if (changes.length > 0 && !this.#writesBehind) await this.#writeThrough(this.store as StoreFront, changes)
+    if (!this.durability) return
+    try {
+      for (const write of writes) this.recorder?.write(write, this.#home.clock.nowMs())
+      alongside?.()
+      await this.durability.disk.commit()
+    } catch (error) {
+      this.#throwFromDisk(error)
+    }
+  }
+
+  async #writeThrough(store: StoreFront, writes: readonly Write[]): Promise<void> {
+    const disk = this.#config['hot-restart'].enabled ? this.durability?.disk : undefined
+    for (const { key } of writes) disk?.doubts.set(key, {})
+    await disk?.commit()
+    try {
+      await store.writeThrough(writes.map(({ key, value }) => ({ key, row: value })))
+    } catch (error) {
+      if (writes.length > 1 || !hasCode(error, 'REJECTED')) await this.#evictStale(store, writes).catch(() => undefined)
+      throw error
+    }
+    for (const { key } of writes) disk?.doubts.remove(key)
+  }
+
+  /** A write that failed may have arrived all the same, or some of a batch. */
+  async #evictStale(store: StoreFront, writes: readonly Write[]): Promise<void> {
+    const keys = writes.map(({ key }) => key).filter((key) => this.memory.peek(key))
+    for (const [index, stored] of (await store.load(keys)).entries()) {
+      const held = this.memory.peek(keys[index])?.value
+      if (held && !(stored && isSameJson(stored, held))) this.evict(keys[index])
+    }
+  }
+
+  evict(key: Buffer): void {
+    this.memory.drop(key, 'evicted')
+    this.dropped(key)
+  }
+
+  /** For each entry that leaves memory without being removed. */
+  dropped(key: Buffer): void {
+    try {
+      if (!this.refusal && this.recorder?.dropped(key)) this.durability?.disk.commitSoon()
+    } catch {
+      // The shard has reported its failure, and whoever caused the eviction is not at fault.
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#refuse(new UpsinkError('STOPPED', `The map ${this.#home.name} is closed.`))
+    await withinGrace(this.locks.runAlone(() => undefined))
+    await this.#opening.run(() => this.durability?.close()).finally(() => this.store?.backend.close())
+  }
+}

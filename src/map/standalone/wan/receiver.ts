@@ -1,0 +1,109 @@
+import { randomUUID } from 'node:crypto'
+import type { SenderLane, Session, WanBatch, WanEntry } from '../../../../connectors/upsink/protocol.ts'
+import type { Clock } from '../../../support/clock.ts'
+import { Mutex } from '../../../support/mutex.ts'
+import type { MergePolicy } from '../../config/merge-policy.ts'
+import type { Expiry } from '../../map.ts'
+import type { MapDisk } from '../disk/map-disk.ts'
+import type { Recorder, Write } from '../disk/recorder.ts'
+import type { Keeper } from '../keeper.ts'
+import { type Held, merge } from './merge.ts'
+import { isSentBy, type Version } from './version.ts'
+
+/** Past this, the lanes that wrote longest ago are forgotten, and their senders fill this map again. */
+const MOST_LANES = 1024
+
+/** `unknown`: this process has given the lane no session, so it has restarted since. */
+export type Receipt = 'merged' | 'replaced' | 'unknown'
+
+function nameOf({ sender, shard, lane }: SenderLane): string {
+  return `${sender}/${shard}/${lane}`
+}
+
+/** Takes other sites' batches into a map, each in one commit with its mark. */
+export class Receiver {
+  /** Since the map opened: the entries that were taken, and those that were echoes or lost to the merge policy. */
+  readonly counters = { merged: 0, ignored: 0 }
+  readonly #keeper: Keeper
+  readonly #clock: Clock
+  readonly #sessions = new Map<string, string>()
+  readonly #turns = new Mutex()
+
+  constructor(keeper: Keeper, clock: Clock) {
+    this.#keeper = keeper
+    this.#clock = clock
+  }
+
+  /** A map keeps versions from the first time that another site comes to it. */
+  async #disk(): Promise<MapDisk> {
+    const { disk } = await this.#keeper.onDisk()
+    if (!disk.state.value.isReplicated) disk.update({ isReplicated: true })
+    return disk
+  }
+
+  /** It takes its turn after any batch that is under way, so the mark is final. */
+  openSession(lane: SenderLane): Promise<Session> {
+    return this.#turns.run(async () => {
+      const { marks } = await this.#disk()
+      const session = randomUUID()
+      this.#sessions.delete(nameOf(lane))
+      this.#sessions.set(nameOf(lane), session)
+      if (this.#sessions.size > MOST_LANES) this.#sessions.delete(this.#sessions.keys().next().value as string)
+      return { session, mark: marks.value[nameOf(lane)] }
+    })
+  }
+
+  receive({ policy, lane, entries }: WanBatch): Promise<Receipt> {
+    return this.#turns.run(async () => {
+      const session = lane && this.#sessions.get(nameOf(lane))
+      if (session !== lane?.session) return session ? 'replaced' : 'unknown'
+      const { marks } = await this.#disk()
+      const storeMark = (): void => {
+        if (!lane) return
+        const others = Object.entries(marks.value).filter(([name]) => name !== nameOf(lane))
+        marks.value = Object.fromEntries([...others, [nameOf(lane), lane.mark]].slice(-MOST_LANES))
+        marks.changed()
+      }
+      const keys = entries.map(({ key }) => key)
+      await this.#keeper.change(keys, () => this.#merge(policy, entries, storeMark), 'another site')
+      return 'merged'
+    })
+  }
+
+  async #merge(policy: MergePolicy, entries: readonly WanEntry[], storeMark: () => void): Promise<void> {
+    const keeper = this.#keeper
+    const recorder = keeper.recorder as Recorder
+    // Only this policy asks whether an entry exists at all, and one in the map's store does.
+    const values = policy === 'PutIfAbsent' ? await keeper.read(entries.map(({ key }) => key)) : []
+    const writes: Write[] = []
+    const lessons: (() => void)[] = []
+    for (const [index, { key, version, value }] of entries.entries()) {
+      const held = recorder.held(key)
+      const known: Held | undefined = held && values[index] ? { ...held, state: 'live' } : held
+      const verdict = merge(policy, known, { version, isRemoval: !value })
+      if (verdict?.takesIncoming) writes.push({ key, value, verdict, expiry: this.#expiryOf(version) })
+      else if (verdict) lessons.push(() => recorder.learn(key, verdict))
+    }
+    await keeper.write(writes, () => {
+      for (const learn of lessons) learn()
+      storeMark()
+    })
+    this.counters.merged += writes.length
+    this.counters.ignored += entries.length - writes.length
+  }
+
+  /** An entry lives as long as it does at its site. One that came too late still replaces the older, and then expires. */
+  #expiryOf({ timeMs, ttlMs, maxIdleMs }: Version): Expiry {
+    const leftMs = ttlMs && Math.min(ttlMs, Math.max(1, timeMs + ttlMs - this.#clock.nowMs()))
+    return { ttlMs: leftMs, maxIdleMs }
+  }
+
+  /** The values of the entries that a sender wrote last. */
+  async *valuesFrom(sender: string): AsyncIterable<Buffer[]> {
+    for await (const page of this.#keeper.durability?.disk.entries.pages() ?? []) {
+      yield page
+        .filter(({ head }) => head.version && isSentBy(head.version, sender))
+        .map(({ value }) => value as Buffer)
+    }
+  }
+}
