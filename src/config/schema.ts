@@ -1,6 +1,7 @@
 import { z } from 'zod'
 import { checkForwarding } from '../../connectors/destinations-check.ts'
 import { forwardingSchema } from '../../connectors/destinations-config.ts'
+import { hazelcastSchema } from '../../connectors/hazelcast/config.ts'
 import { kafkaConnectionSchema } from '../../connectors/kafka/config.ts'
 import { clusterSchema } from '../cluster/config.ts'
 import { coordinationSchema } from '../coordination/config.ts'
@@ -36,6 +37,7 @@ const configShape = z.strictObject({
   server: serverSchema.optional(),
   cluster: clusterSchema.prefault({}),
   quorum: quorumsSchema.optional().describe("The rules that maps' quorum-ref names"),
+  hazelcast: hazelcastSchema.optional().describe('The cluster of the maps with engine: hazelcast'),
   coordination: coordinationSchema.prefault({}),
   log: z.strictObject({ level: z.enum(LOG_LEVELS).default('info') }).prefault({}),
   forwarding: forwardingSchema.optional(),
@@ -151,5 +153,7 @@ export function checkConfig(
 }
 
 export function describeProblem({ path, message }: Problem): string {
-  return path.length === 0 ? message : `${path.map(String).join('.')}: ${message}`
+  // With no space after its colon, "password:secret" is one unknown key.
+  const names = path.map((name) => String(name).replace(/([:=]).+/s, '$1...'))
+  return path.length === 0 ? message : `${names.join('.')}: ${message}`
 }

@@ -2,6 +2,7 @@ import { answerForwarded } from '../reading/remote-calls.ts'
 import type { Sink } from '../service/sink.ts'
 import { readBody } from './body.ts'
 import { CHANGE_ROUTES } from './change-routes.ts'
+import { OPERATING_ROUTES } from './operating-routes.ts'
 import { asLines, HttpError, sendJson, sendLines } from './responses.ts'
 import { type Request, type Route, required, sinkOf, wholeNumber } from './route.ts'
 import { ROW_ROUTES } from './row-routes.ts'
@@ -40,6 +41,7 @@ export const ROUTES: readonly Route[] = [
   action('GET', '/sinks/*', () => undefined),
   ...ROW_ROUTES,
   ...CHANGE_ROUTES,
+  ...OPERATING_ROUTES,
   {
     method: 'GET',
     path: '/sinks/*/dead-letters',
