@@ -71,6 +71,7 @@ export class Courier {
       this.#lanes = []
     }
     await this.#connect()
+    for (const { breakdown } of this.#lanes) if (breakdown) throw breakdown
     if (progress.fill) return this.#fill()
     if (this.#backlog.isEmpty) return this.#idle()
     const window = await this.#backlog.openWindow(this.#halt.soon)
@@ -117,10 +118,11 @@ export class Courier {
 
   async #idle(): Promise<void> {
     const { host, changed$ } = this.#context
-    const hasWork = (signal: AbortSignal): Promise<void> => until(changed$, () => !this.#backlog.isEmpty, signal)
+    const isNeeded = (): boolean => !this.#backlog.isEmpty || this.#lanes.some(({ breakdown }) => breakdown)
+    const hasWork = (signal: AbortSignal): Promise<void> => until(changed$, isNeeded, signal)
     this.#recover()
     await firstOf(this.#halt.soon, hasWork, (over) => host.clock.sleep(SAVE_EVERY_MS, over))
-    if (!this.#backlog.isEmpty) return
+    if (isNeeded()) return
     this.#backlog.unload()
     await this.#save()
     await hasWork(this.#halt.soon)

@@ -16,6 +16,8 @@ export interface Writer {
   readonly endpoint: string | undefined
   /** Whether the connection must fence earlier writers and store marks. */
   readonly isExactlyOnce: boolean
+  /** Whether this lane has left a mark there, so that to find none is to find a loss. */
+  readonly expectsMark?: boolean
   /** The sink's table, if its key is known yet, for checks that need not wait for a batch. */
   readonly table?: TableShape | undefined
   readonly log: Logger
@@ -60,6 +62,10 @@ export interface HeldRow {
 export interface Connection {
   /** The last mark stored for this lane, read after earlier writers were fenced. */
   readonly mark: string | undefined
+  /** True if the destination is known to differ from what was written, whatever the mark says. It is brought level. */
+  readonly isOutOfStep?: boolean
+  /** Aborts, with the cause, when a new connection is needed although no write has failed. */
+  readonly broken?: AbortSignal
   /** Applies the whole batch with its mark, or, for an exactly-once writer, nothing. One call at a time. */
   write(batch: Batch): Promise<void>
   /** Ends promptly, even in an outage or in the middle of a write. */
@@ -70,6 +76,8 @@ export interface Connection {
 export interface Destination {
   /** The best that it can give. */
   readonly guarantee: 'exactly-once' | 'at-least-once'
+  /** For one that is not exactly-once, but stores a batch's mark after the batch and gives it back. */
+  readonly keepsMarks?: boolean
   /** Addresses that lanes can be spread over. */
   readonly endpoints?: readonly string[]
   /** If true, a change's previous row may be given as `{}`, and more changes fit in memory. */

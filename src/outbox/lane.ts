@@ -1,9 +1,9 @@
 import { keyJson } from '../changelog/key.ts'
 import type { NetChange } from '../changelog/net-changes.ts'
-import { hasCode, UpsinkError } from '../support/errors.ts'
+import { hasCode, messageOf, UpsinkError } from '../support/errors.ts'
 import { expiresAtMs } from './change-merger.ts'
 import type { ForwardingContext } from './context.ts'
-import { type Connection, Unreachable } from './destination.ts'
+import { type Connection, RetryLater, Unreachable } from './destination.ts'
 import { deadLetter, sweepExpired } from './expiry.ts'
 import type { LaneProgress } from './ledger.ts'
 import { connect, conversationOf, disconnect, type Halt } from './link.ts'
@@ -40,15 +40,29 @@ export class Lane {
     return this.#context.ledger.progress.lanes[this.#number]
   }
 
+  get #followsMarks(): boolean {
+    const { qos, destination } = this.#context.plan
+    return qos === 'exactly-once' || (qos === 'at-least-once' && destination.keepsMarks === true)
+  }
+
+  /** The outage that the connection has found by itself, if any. */
+  get breakdown(): RetryLater | undefined {
+    const broken = this.#connection?.broken
+    return broken?.aborted ? new RetryLater(messageOf(broken.reason), 0) : undefined
+  }
+
   async connect(signal: AbortSignal): Promise<void> {
     if (this.#connection) return
-    const { plan, ledger } = this.#context
+    const { plan, ledger, changed$ } = this.#context
     const { prefix, routes } = ledger.progress
     const isExactlyOnce = plan.qos === 'exactly-once'
     const endpoint = routes.endpoints[this.#number % routes.endpoints.length]
-    const role = { destination: plan.name, lane: this.#number, prefix, endpoint, isExactlyOnce }
+    const expectsMark = this.#progress.mark !== undefined && ledger.progress.address === plan.address
+    const role = { destination: plan.name, lane: this.#number, prefix, endpoint, isExactlyOnce, expectsMark }
     this.#connection = await connect(this.#context, plan.destination, role, signal)
-    if (isExactlyOnce) await followMark(this.#context, this.#progress, this.#connection.mark)
+    this.#connection.broken?.addEventListener('abort', () => changed$.next())
+    if (this.#connection.isOutOfStep) ledger.progress.fill = 'level'
+    if (this.#followsMarks) await followMark(this.#context, this.#progress, this.#connection.mark)
   }
 
   async disconnect(): Promise<void> {
@@ -59,12 +73,12 @@ export class Lane {
 
   /** Delivers what is left of the lane's part of the window. */
   async deliver(window: OpenWindow, halt: Halt): Promise<void> {
-    const { host, plan, ledger } = this.#context
+    const { host, ledger } = this.#context
     const progress = this.#progress
     const isLive = (change: NetChange): boolean => expiresAtMs(change) > progress.expiredUntilMs
     const findNextExpiry = (): number => window.nextExpiryMs(this.#number, progress.done, progress.expiredUntilMs)
     // A fill leaves a mark even where it changes no row, so that the state it replaces is refused from then on.
-    let mustMark = plan.qos === 'exactly-once' && ledger.progress.spools[0]?.kind === 'fill'
+    let mustMark = this.#followsMarks && ledger.progress.spools[0]?.kind === 'fill'
     await sweepExpired(this.#context, window, this.#number, halt)
     for (let nextExpiryMs = findNextExpiry(); ; ) {
       halt.soon.throwIfAborted()
@@ -140,7 +154,7 @@ export class Lane {
     counters.written += changes.length
     counters.batches++
     this.#onWritten()
-    if (plan.qos === 'exactly-once') progress.mark = mark
+    if (this.#followsMarks) progress.mark = mark
     else if (plan.qos === 'at-least-once') await ledger.save()
   }
 

@@ -10,7 +10,7 @@ export interface Halt {
   readonly now: AbortSignal
 }
 
-type Role = Pick<Writer, 'lane' | 'prefix' | 'endpoint' | 'isExactlyOnce' | 'destination'>
+type Role = Pick<Writer, 'lane' | 'prefix' | 'endpoint' | 'isExactlyOnce' | 'expectsMark' | 'destination'>
 
 /** A connection that is made after the signal has aborted is closed. */
 export function connect(
