@@ -7,6 +7,7 @@ import {
   type DestinationSettings,
   destinationsOf,
   guaranteeOf,
+  hazelcastOf,
   named,
   urlsOf,
 } from './destinations-settings.ts'
@@ -145,6 +146,8 @@ function* checkAddress(config: ForwardingRoot, { options, path, contextPath }: U
     yield { path: [...path, 'url'], message: 'give url or context, not both' }
   } else if ((options.type === 'postgres' || options.type === 'http') && urlsOf(config, options).length === 0) {
     yield { path, message: 'give url, or a context that has one' }
+  } else if (options.type === 'hazelcast' && !hazelcastOf(config, options)) {
+    yield { path, message: 'Hazelcast needs the top-level hazelcast settings, such as { members: [localhost:5701] }' }
   } else if (options.type === 'kafka' && !clusterOf(config, options)) {
     yield { path, message: 'a Kafka destination needs the kafka settings, or a context' }
   }
@@ -168,6 +171,10 @@ function* checkName(config: ForwardingRoot, { sink, options, prefix, path }: Use
 function targetsOf(config: ForwardingRoot, { sink, options, prefix }: Use): string[] {
   if (options.type === 'kafka') {
     return (clusterOf(config, options)?.brokers ?? []).map((broker) => `${broker} ${prefix}${options.topic ?? sink}`)
+  }
+  if (options.type === 'hazelcast') {
+    const members = hazelcastOf(config, options)?.members ?? []
+    return members.map((member) => `hazelcast ${member} ${prefix}${options.map ?? sink}`)
   }
   if (options.type !== 'postgres') return []
   const { schema = 'public', table } = tableNameOf(options, sink)

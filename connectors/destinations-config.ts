@@ -3,6 +3,8 @@ import { plainName } from '../src/config/units.ts'
 import { expiryPolicy, forwardingOptions, placement } from '../src/outbox/config.ts'
 import type { MapConnectorOptions, MapOutlets } from './destinations-of-maps.ts'
 import { customDestinationSchema, functionDestinationSchema, observerDestinationSchema } from './function/config.ts'
+import { type HazelcastConnection, hazelcastContextSchema, hazelcastDestinationSchema } from './hazelcast/config.ts'
+import type { FedSettings } from './hazelcast/fed-map.ts'
 import { httpContextSchema, httpDestinationSchema } from './http/config.ts'
 import { type KafkaConnection, kafkaConnectionSchema, kafkaDestinationSchema, topicName } from './kafka/config.ts'
 import { postgresContextSchema, postgresDestinationSchema } from './postgres/config.ts'
@@ -18,6 +20,7 @@ function connectorWith<Shape extends z.ZodRawShape>(shape: Shape) {
   return z.discriminatedUnion('type', [
     z.strictObject({ ...shape, ...kafkaDestinationSchema.shape, topic }),
     z.strictObject({ ...shape, ...postgresDestinationSchema.shape }),
+    z.strictObject({ ...shape, ...hazelcastDestinationSchema.shape }),
     z.strictObject({ ...shape, ...httpDestinationSchema.shape }),
     z.strictObject({ ...shape, ...functionDestinationSchema.shape }),
     z.strictObject({ ...shape, ...observerDestinationSchema.shape }),
@@ -31,6 +34,7 @@ const redirectSchema = connectorWith({ context: forwardingOptions.context })
 const contextSchema = z.discriminatedUnion('type', [
   z.strictObject({ type: z.literal('kafka').describe('A Kafka cluster'), ...kafkaConnectionSchema.shape }),
   postgresContextSchema,
+  hazelcastContextSchema,
   httpContextSchema,
 ])
 
@@ -73,6 +77,7 @@ export type ForwardingSettings = z.output<typeof forwardingSchema>
 export interface ForwardingRoot {
   readonly state?: { readonly memory?: number } | undefined
   readonly kafka?: (KafkaConnection & { readonly group: string }) | undefined
+  readonly hazelcast?: HazelcastConnection | undefined
   readonly forwarding?: ForwardingSettings | undefined
   readonly sinks: Readonly<Record<string, ForwardingSink>>
   readonly maps?: Readonly<Record<string, MapOutlets>> | undefined
@@ -85,6 +90,6 @@ interface ForwardingSink {
   readonly source: { readonly topics?: readonly string[] | undefined }
   readonly key?: readonly string[] | undefined
   readonly 'on-error'?: 'stop' | 'dead-letter' | undefined
-  readonly map?: MapOutlets | undefined
+  readonly map?: (MapOutlets & Partial<FedSettings>) | undefined
   readonly destinations?: Readonly<Record<string, DestinationOptions>> | undefined
 }

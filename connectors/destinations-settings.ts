@@ -3,6 +3,8 @@ import type { Destination } from '../src/outbox/destination.ts'
 import type { Placement } from '../src/outbox/plan.ts'
 import type { AnyConnectorOptions, ContextOptions, DestinationOptions, ForwardingRoot } from './destinations-config.ts'
 import { destinationsOfMap, type MapConnectorOptions, type MapDestination } from './destinations-of-maps.ts'
+import type { HazelcastConnection } from './hazelcast/config.ts'
+import { feedOf } from './hazelcast/fed-map.ts'
 import type { KafkaConnection } from './kafka/config.ts'
 import { isPostgresStore, postgresStoreSchema } from './postgres/config.ts'
 
@@ -24,7 +26,7 @@ export function named<T>(record: Readonly<Record<string, T>> | undefined, name: 
   return record && name !== undefined && Object.hasOwn(record, name) ? record[name] : undefined
 }
 
-/** A sink's own destinations, then those of the groups that apply to it, then its map's store and WAN targets. */
+/** A sink's own destinations, then those of the groups that apply to it, then its map's store, WAN targets and engine. */
 export function destinationsOf(config: ForwardingRoot, sink: string): DestinationSettings[] {
   const globally = config.forwarding?.placement && {
     value: config.forwarding.placement,
@@ -56,7 +58,8 @@ export function destinationsOf(config: ForwardingRoot, sink: string): Destinatio
       }
     })
   })
-  const ofMap = destinationsOfMap(config.sinks[sink].map, config['wan-replication']).flatMap(
+  const { map } = config.sinks[sink]
+  const ofMap = [...destinationsOfMap(map, config['wan-replication']), ...feedOf(map)].flatMap(
     (given): DestinationSettings[] => {
       const path = ['sinks', sink, 'map', ...given.path]
       const options = asSinkOptions(given.options)
@@ -67,7 +70,7 @@ export function destinationsOf(config: ForwardingRoot, sink: string): Destinatio
 }
 
 /** A sink's Postgres store is its Postgres destination. Undefined for properties that `checkForwarding` refuses. */
-function asSinkOptions(options: MapConnectorOptions): DestinationSettings['options'] | undefined {
+function asSinkOptions(options: DestinationSettings['options']): DestinationSettings['options'] | undefined {
   if (options.type !== 'map-store' || !isPostgresStore(options.store)) return options
   const { data } = postgresStoreSchema.safeParse(options.store.properties)
   const { window, quota } = options
@@ -86,6 +89,11 @@ export function urlsOf(config: ForwardingRoot, options: AnyConnectorOptions): st
 export function clusterOf(config: ForwardingRoot, options: AnyConnectorOptions): KafkaConnection | undefined {
   const context = contextOf(config, options)
   return context?.type === 'kafka' ? context : config.kafka
+}
+
+export function hazelcastOf(config: ForwardingRoot, options: AnyConnectorOptions): HazelcastConnection | undefined {
+  const context = contextOf(config, options)
+  return context?.type === 'hazelcast' ? context : config.hazelcast
 }
 
 export function guaranteeOf(options: AnyConnectorOptions): Destination['guarantee'] {

@@ -12,6 +12,7 @@ import {
   contextOf,
   type DestinationSettings,
   destinationsOf,
+  hazelcastOf,
   named,
   urlsOf,
 } from './destinations-settings.ts'
@@ -121,6 +122,18 @@ async function makeConnector(config: ForwardingRoot, sink: string, options: AnyC
         destination: createPostgresDestination({ urls, schema, table }),
         target: `postgres ${JSON.stringify([schema, table])}`,
         address: urls.map(databaseAddress).sort().join(),
+        batch: TRANSACTION,
+      }
+    }
+    case 'hazelcast': {
+      const { createHazelcastDestination } = await import('./hazelcast/destination.ts')
+      const cluster = hazelcastOf(config, options)
+      if (!cluster) throw new UpsinkError('CONFIG', `The Hazelcast map of the sink ${sink} has no cluster.`)
+      const { map = sink, evicts } = options
+      return {
+        destination: createHazelcastDestination({ cluster, map, evicts }),
+        target: `hazelcast ${map}`,
+        address: cluster.members.toSorted().join(),
         batch: TRANSACTION,
       }
     }

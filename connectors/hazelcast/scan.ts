@@ -1,0 +1,66 @@
+// The protocol's Map.FetchEntries, which the Node client lacks. Its request has an i32 page size in its first frame,
+// then the map's name, then a cursor; its response has the next cursor and a list of keys and values. A cursor is pairs
+// of i32, little-endian, and the first of its last pair is negative at the end of the partition.
+
+import { dataOf } from './data.ts'
+import { type Data, library, type Message } from './library.ts'
+import type { Link } from './link.ts'
+
+const FETCH_ENTRIES = 0x01_38_00
+const PAGE_SIZE_AT = 16
+const PAGE_ENTRIES = 500
+const PARTITIONS_AT_ONCE = 8
+
+export type RawEntry = [key: Data, value: Data]
+
+interface Cursor {
+  readonly partition: number
+  readonly pointers: Buffer
+}
+
+function firstPointers(): Buffer {
+  const pointers = Buffer.alloc(8)
+  pointers.writeInt32LE(2 ** 31 - 1, 0)
+  pointers.writeInt32LE(-1, 4)
+  return pointers
+}
+
+function requestOf(map: string, pointers: Buffer): Message {
+  const { ClientMessage, Frame } = library()
+  const request = ClientMessage.createForEncode()
+  const head = Frame.createInitialFrame(PAGE_SIZE_AT + 4)
+  head.content.writeInt32LE(PAGE_ENTRIES, PAGE_SIZE_AT)
+  for (const frame of [head, new Frame(Buffer.from(map)), new Frame(pointers)]) request.addFrame(frame)
+  request.setMessageType(FETCH_ENTRIES)
+  request.setRetryable(true)
+  return request
+}
+
+function readPage(response: Message): { pointers: Buffer; entries: RawEntry[] } {
+  response.nextFrame()
+  const pointers = response.nextFrame().content
+  response.nextFrame()
+  const entries: RawEntry[] = []
+  for (let key = response.nextFrame(); !key.isEndFrame(); key = response.nextFrame())
+    entries.push([dataOf(key.content), dataOf(response.nextFrame().content)])
+  return { pointers, entries }
+}
+
+/** Gives once each entry that is there throughout, in pages and in no order. It counts as no use of them. */
+export async function* scanMap(link: Link, map: string): AsyncIterable<RawEntry[]> {
+  await link.ready()
+  const invocations = link.client.getInvocationService()
+  const cursors: Cursor[] = Array.from({ length: link.partitionCount }, (_, partition) => ({
+    partition,
+    pointers: firstPointers(),
+  }))
+  const advance = async ({ partition, pointers: from }: Cursor): Promise<RawEntry[]> => {
+    const { pointers, entries } = await invocations.invokeOnPartition(requestOf(map, from), partition, readPage)
+    if (pointers.readInt32LE(pointers.length - 8) >= 0) cursors.push({ partition, pointers })
+    return entries
+  }
+  while (cursors.length > 0) {
+    const page = (await Promise.all(cursors.splice(-PARTITIONS_AT_ONCE).map(advance))).flat()
+    if (page.length > 0) yield page
+  }
+}
