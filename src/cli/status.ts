@@ -1,4 +1,4 @@
-import { formatBytes } from '../dashboard/wording.ts'
+import { formatBytes, troublesOf } from '../dashboard/wording.ts'
 import type { SinkStatus } from '../service/sink.ts'
 import { harmless } from './harmless.ts'
 import { print } from './output.ts'
@@ -19,7 +19,7 @@ export function status(sink: string | undefined, { config, json }: Options): Pro
       Boolean(client.offline) && !['paused', 'stopped'].includes(status)
     const sinks = [answer].flat().map((one): Shown => (isIdle(one) ? { ...one, status: 'offline' } : one))
     if (json) return print(`${JSON.stringify(sink === undefined ? sinks : sinks[0])}\n`)
-    const notes = sinks.flatMap(notesOf)
+    const notes = sinks.flatMap((one) => troublesOf(one).map((trouble) => `${one.name}: ${trouble}`))
     if (client.offline) notes.push('No service is running. This is what the state holds.')
     if (client.config.cluster?.enabled) notes.push("These are the figures of this instance's shards.")
     const lines = notes.map((note) => `${harmless(note)}\n`).join('')
@@ -51,12 +51,4 @@ function destinationLines({ name, destinations = {} }: Shown): Record<string, st
     WRITTEN: formatCount(counters.written),
     REJECTED: formatCount(counters.rejected),
   }))
-}
-
-function notesOf({ name, status, error, heldBy = [], destinations = {} }: Shown): string[] {
-  const troubles = Object.entries(destinations).flatMap(([destination, { state, lastError }]) =>
-    lastError && (state === 'retrying' || state === 'stopped') ? `${name} to ${destination}: ${lastError.message}` : [],
-  )
-  const holds = status === 'paused' ? [] : heldBy.map((reason) => `${name} is not reading: ${reason}`)
-  return [...(error ? [`${name}: ${error.message}`] : []), ...holds, ...troubles]
 }

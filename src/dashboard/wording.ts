@@ -1,6 +1,25 @@
 // Words that the commands and the dashboard's page share, so this imports nothing that runs.
 
 import type { UnmatchedRetraction } from '../materializer/unmatched-notes.ts'
+import type { SinkStatus } from '../service/sink.ts'
+
+/** A sentence for each thing that is wrong with a sink, or holds it up. */
+export function troublesOf({
+  error,
+  heldBy = [],
+  destinations = {},
+  segments = [],
+}: Omit<SinkStatus, 'status'>): string[] {
+  const failing = Object.entries(destinations).flatMap(([name, { state, lastError }]) => {
+    if (state === 'retrying' && lastError) return `The destination ${name} is being tried again: ${lastError.message}`
+    return state === 'stopped' && lastError ? lastError.message : []
+  })
+  return [
+    ...[error, ...segments.map((shard) => shard.error)].flatMap((failure) => failure?.message ?? []),
+    ...heldBy.map((reason) => `The source is not being read: ${reason}.`),
+    ...failing,
+  ]
+}
 
 export function formatBytes(bytes: number): string {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10))

@@ -2,6 +2,7 @@
 
 import type { MapStats } from '../map/map.ts'
 import type { DestinationStatus } from '../outbox/outbox.ts'
+import type { SegmentCachesStats, SegmentsStatus } from '../segments/index.ts'
 import type { SinkStatus } from '../service/sink.ts'
 import type { Metric } from './scrape.ts'
 
@@ -75,6 +76,20 @@ export const CACHE_METRICS: readonly Metric<CacheFigures>[] = [
     'The most that it may hold, if it has a limit of its own',
     ({ limitBytes }) => limitBytes,
   ],
+]
+
+export const SEGMENT_METRICS: readonly Metric<SegmentsStatus>[] = [
+  ['upsink_segment_files', 'Segment files', ({ files }) => files],
+  ['upsink_segment_bytes', 'The disk that they take', ({ bytes }) => bytes],
+  ['upsink_segment_written_bytes_total', 'Bytes written to segments', ({ writtenBytes }) => writtenBytes],
+  ['upsink_segment_compactions_total', 'Compactions', ({ compactions }) => compactions],
+  ['upsink_segment_backlog_commits', 'Commits that are in no file yet', ({ unflushedCommits }) => unflushedCommits],
+  ['upsink_segment_failed_shards', 'Shards whose segments have failed', ({ error }) => error !== undefined],
+]
+
+export const SEGMENT_CACHE_METRICS: readonly Metric<SegmentCachesStats>[] = [
+  ['upsink_segment_open_files', 'Segment files that are open', ({ openFiles }) => openFiles],
+  ['upsink_segment_recent_bytes', 'Memory of the changes that are in no file yet', ({ recentBytes }) => recentBytes],
 ]
 
 export const MAP_METRICS: readonly Metric<MapStats>[] = [

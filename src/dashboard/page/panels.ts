@@ -1,7 +1,7 @@
 import type { UnmatchedRetraction } from '../../service/explain.ts'
 import type { SinkStatus } from '../../service/sink.ts'
 import type { Overview } from '../overview.ts'
-import { formatBytes, whyUnmatched } from '../wording.ts'
+import { formatBytes, troublesOf, whyUnmatched } from '../wording.ts'
 import { jsonOf } from './api.ts'
 import { type Column, type Content, code, count, element, problem, show, state, table, time } from './elements.ts'
 import type { Trend } from './trend.ts'
@@ -38,16 +38,13 @@ export function showSinks(sinks: readonly SinkStatus[], chosen: string, trends: 
   )
 }
 
-export function showStatus({ name, key, match, strategy, error, heldBy = [], destinations = {} }: SinkStatus): void {
+export function showStatus(sink: SinkStatus): void {
+  const { name, key, match, strategy, destinations = {} } = sink
   const settings = [key && `key ${key.join(', ')}`, match && `match ${[match].flat().join(', ')}`, strategy]
   show('sink-name', name)
   show('sink-settings', settings.filter(Boolean).join(' · '))
   const backlogs = Object.entries(destinations).map(([destination, status]) => ({ destination, ...status }))
-  const troubles = backlogs.flatMap(({ destination, state, lastError }) =>
-    lastError && (state === 'retrying' || state === 'stopped') ? `${destination}: ${lastError.message}` : [],
-  )
-  const holds = heldBy.map((reason) => `The source is not being read: ${reason}.`)
-  show('problems', ...[...(error ? [error.message] : []), ...holds, ...troubles].map(problem))
+  show('problems', ...troublesOf(sink).map(problem))
   show(
     'backlogs',
     table(backlogs, 'This sink has no destinations here.', [
@@ -93,7 +90,7 @@ export function showOverview(overview: Overview | string, lookUp: (key: object) 
   )
 }
 
-/** The bars have a logarithmic scale, since the few long histories are what matters. */
+/** On a linear scale the few long histories, which are what matters, would not show. */
 function sizesTable(sizes: Overview['sizes']): HTMLElement {
   const most = Math.max(1, ...(sizes ?? []).map(({ keys }) => keys))
   const bar = ({ keys }: { keys: number }): Content => {
@@ -108,6 +105,6 @@ function sizesTable(sizes: Overview['sizes']): HTMLElement {
         to === null ? `${count(from)} or more` : from === to ? count(to) : `${count(from)} to ${count(to)}`,
     },
     { title: 'Keys', kind: 'number', cell: ({ keys }) => count(keys) },
-    { title: '', cell: bar },
+    { title: 'On a logarithmic scale', cell: bar },
   ])
 }

@@ -23,8 +23,10 @@ export class Plot {
       legend: { show: false },
       cursor: { y: false, drag: { x: false, y: false } },
       scales: {
-        x: { range: (_, first, last) => [Math.min(first, last - LEAST_SPAN_SECONDS), last] },
-        y: { range: (_, _least, most) => [0, 1.1 * Math.max(most ?? 0, 4)] },
+        x: { range: ({ data: [seconds] }) => timeRange(seconds[0], seconds[seconds.length - 1]) },
+        y: {
+          range: (_, _least, most) => [-0.02, 1.1].map((share) => share * Math.max(most ?? 0, 4)) as [number, number],
+        },
       },
       axes: [
         { ...axis, size: 24, space: 90, grid: { show: false }, values: (_, ticks) => ticks.map(clockTime) },
@@ -51,6 +53,10 @@ export class Plot {
     const { cursor, data } = this.#plot
     show(`${this.#id}-now`, count(data[1][cursor.idx ?? data[1].length - 1]))
   }
+}
+
+function timeRange(first = Date.now() / 1000, last = first): [number, number] {
+  return [Math.min(first, last - LEAST_SPAN_SECONDS), last]
 }
 
 function clockTime(second: number): string {
