@@ -1,8 +1,9 @@
 import { readNetChanges } from '../changelog/net-changes.ts'
 import { ByteWriter } from '../support/bytes.ts'
 import { roughlySorted } from '../support/rough-sort.ts'
+import { copyRow } from './row-copier.ts'
 import type { Cursor, Run } from './run.ts'
-import { compareKeys, copyRow, type Place, VERSION_HEADER_BYTES, writeVersionHeader } from './version.ts'
+import { compareKeys, type Place, VERSION_HEADER_BYTES, writeVersionHeader } from './version.ts'
 
 /** Each version has its length before it. */
 const LENGTH_BYTES = 4
@@ -36,11 +37,9 @@ export class Recent implements Run {
   }
 
   find(place: Place): Buffer | undefined {
-    const { bytes, view } = this.#versions
+    const { view } = this.#versions
     const cursor = new RecentCursor(view, this.#inOrder())
-    return cursor.seek(place) && place.hasKeyOf(view, cursor.at)
-      ? copyRow(bytes, view, cursor.at, cursor.end)
-      : undefined
+    return cursor.seek(place) && place.hasKeyOf(view, cursor.at) ? copyRow(view, cursor.at, cursor.end) : undefined
   }
 
   cursors(): Cursor[] {

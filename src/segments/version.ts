@@ -24,14 +24,6 @@ export function writeVersionHeader(out: ByteWriter, keyBytes: number, timeMs: nu
   out.view.setFloat64(at + 2, timeMs, true)
 }
 
-/** Empty for a delete. */
-export function copyRow(bytes: Buffer, view: DataView, at: number, end: number): Buffer {
-  const start = keyEndAt(view, at)
-  const row = Buffer.allocUnsafe(end - start)
-  bytes.copy(row, 0, start, end)
-  return row
-}
-
 /** Compares the keys of the versions that start at these places. */
 export function compareKeys(a: DataView, aAt: number, b: DataView, bAt: number): number {
   const aLength = a.getUint16(aAt, true)

@@ -1,11 +1,11 @@
 import type { TableRow } from '../outbox/host.ts'
 import type { ScanRange } from '../pipeline/table-reader.ts'
-import { copyBytes, equalBytes, sliceOf, viewOf } from '../support/bytes.ts'
+import { equalBytes } from '../support/bytes.ts'
 import { Merge } from './merge.ts'
+import { RowCopier } from './row-copier.ts'
 import type { Allowance, Cursor, Run } from './run.ts'
 import { keyEndAt, Place, timeMsAt, VERSION_HEADER_BYTES } from './version.ts'
 
-const FIRST_PAGE_BYTES = 2 ** 12
 const MOST_PAGE_BYTES = 2 ** 17
 /** Bounds the work for a page also where most keys give it nothing. */
 const MOST_PAGE_KEYS = 2048
@@ -71,61 +71,16 @@ export abstract class Walk<Item> {
   protected abstract itemAt(cursor: Cursor): Item | undefined
 }
 
-/** Making a Buffer costs more than reading a row does, so each is made only for whoever asks for it. */
-class CopiedRow implements TableRow {
-  readonly #view: DataView
-  readonly #start: number
-  readonly #keyEnd: number
-  readonly #end: number
-
-  constructor(view: DataView, start: number, keyEnd: number, end: number) {
-    this.#view = view
-    this.#start = start
-    this.#keyEnd = keyEnd
-    this.#end = end
-  }
-
-  get key(): Buffer {
-    return sliceOf(this.#view, this.#start, this.#keyEnd)
-  }
-
-  get row(): Buffer {
-    return sliceOf(this.#view, this.#keyEnd, this.#end)
-  }
-}
-
-/** Copies versions out of the caches, many to a buffer. */
-class RowCopier {
-  #view = viewOf(Buffer.alloc(0))
-  #capacityBytes = 0
-  #length = 0
-
-  copy({ view, at, end }: Cursor): TableRow {
-    const keyStart = at + VERSION_HEADER_BYTES
-    const lengthBytes = end - keyStart
-    if (this.#length + lengthBytes > this.#capacityBytes) {
-      const usualBytes = Math.min(MOST_PAGE_BYTES, Math.max(FIRST_PAGE_BYTES, 4 * this.#capacityBytes))
-      this.#capacityBytes = Math.max(lengthBytes, usualBytes)
-      this.#view = viewOf(Buffer.allocUnsafe(this.#capacityBytes))
-      this.#length = 0
-    }
-    const start = this.#length
-    this.#length += lengthBytes
-    copyBytes(view, keyStart, lengthBytes, this.#view, start)
-    return new CopiedRow(this.#view, start, start + keyEndAt(view, at) - keyStart, this.#length)
-  }
-}
-
 /** The rows as they were at a time. */
 export class RowWalk extends Walk<TableRow> {
-  readonly #copier = new RowCopier()
+  readonly #copier = new RowCopier(MOST_PAGE_BYTES)
 
   constructor(runs: readonly Run[], range: ScanRange, timeMs: number, allowance: Allowance) {
     super(Merge.at(timeMs, runs, allowance), range)
   }
 
   protected override itemAt(cursor: Cursor): TableRow | undefined {
-    return hasRow(cursor) ? this.#copier.copy(cursor) : undefined
+    return hasRow(cursor) ? this.#copier.copy(cursor.view, cursor.at, cursor.end) : undefined
   }
 }
 
@@ -134,7 +89,7 @@ export class DifferenceWalk extends Walk<RowDifference> {
   readonly #sinceMs: number
   readonly #before: Merge
   readonly #place = new Place()
-  readonly #copier = new RowCopier()
+  readonly #copier = new RowCopier(MOST_PAGE_BYTES)
 
   constructor(runs: readonly Run[], range: ScanRange, sinceMs: number, untilMs: number, allowance: Allowance) {
     const changed = runs.filter((run) => run.untilMs > sinceMs)
@@ -160,8 +115,12 @@ export class DifferenceWalk extends Walk<RowDifference> {
     const found = this.#before.current
     const before = found && place.hasKeyOf(found.view, found.at) && hasRow(found) ? found : undefined
     if (before ? haveEqualRows(before, after) : !hasRow(after)) return undefined
-    const { key, row } = this.#copier.copy(after)
-    return { key, previous: before && this.#copier.copy(before).row, row: row.length > 0 ? row : undefined }
+    const { key, row } = this.#copier.copy(after.view, after.at, after.end)
+    return {
+      key,
+      previous: before && this.#copier.copy(before.view, before.at, before.end).row,
+      row: row.length > 0 ? row : undefined,
+    }
   }
 }
 

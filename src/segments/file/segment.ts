@@ -5,8 +5,9 @@ import { messageOf, UpsinkError } from '../../support/errors.ts'
 import type { SegmentCaches } from '../cache/caches.ts'
 import type { FilePages, Page, PageCache } from '../cache/page-cache.ts'
 import { damaged } from '../errors.ts'
+import { copyRow } from '../row-copier.ts'
 import type { Allowance, Cursor, Run } from '../run.ts'
-import { copyRow, type Place } from '../version.ts'
+import type { Place } from '../version.ts'
 import {
   childLinkAt,
   entryCount,
@@ -158,7 +159,7 @@ function findIn(tree: Tree, place: Place): Buffer | undefined {
       if (index === entryCount(node)) return undefined
       if (height === 0) {
         const at = entryStart(node, index)
-        return place.hasKeyOf(node, at) ? copyRow(page.bytes, node, at, entryStart(node, index + 1)) : undefined
+        return place.hasKeyOf(node, at) ? copyRow(node, at, entryStart(node, index + 1)) : undefined
       }
       const parent = page
       page = tree.child(node, index, UNLIMITED)

@@ -1,10 +1,11 @@
 import { ByteWriter } from '../../support/bytes.ts'
 import { crc32 } from '../../support/checksums.ts'
 import { keyEndAt } from '../version.ts'
-import { keyHashAt, LINK_BYTES, nodeHeadBytes, writeLink, writeNode } from './format.ts'
+import { keyHashAt, LINK_BYTES, nodeOverheadBytes, writeLink, writeNode } from './format.ts'
 
 /** A point read that misses the cache reads and checks a whole block, so they are small. Long entries make larger ones. */
-const NODE_BYTES = 4096
+const BLOCK_BYTES = 2000
+const INNER_NODE_BYTES = 4000
 const NO_KEYS: readonly number[] = []
 
 /** The end of a file that is being written. */
@@ -47,12 +48,13 @@ export class TreeWriter {
   }
 
   #startEntry(height: number, entryBytes: number): ByteWriter {
-    this.#nodes[height] ??= { entries: new ByteWriter(NODE_BYTES), starts: [] }
+    this.#nodes[height] ??= { entries: new ByteWriter(INNER_NODE_BYTES), starts: [] }
     const node = this.#nodes[height]
     const count = node.starts.length
+    const fullBytes = height === 0 ? BLOCK_BYTES : INNER_NODE_BYTES
     // With fewer than two children to a node, long keys would make the tree grow upwards without end.
     const mayClose = count >= (height === 0 ? 1 : 2)
-    if (mayClose && nodeHeadBytes(count + 1) + node.entries.length + entryBytes > NODE_BYTES) this.#closeNode(height)
+    if (mayClose && nodeOverheadBytes(count + 1) + node.entries.length + entryBytes > fullBytes) this.#closeNode(height)
     node.starts.push(node.entries.length)
     return node.entries
   }
