@@ -55,9 +55,13 @@ export class ChangeHub {
     }
   }
 
-  /** Ends every subscription, with the error if there is one. */
   close(error?: unknown): void {
     this.#isClosed = true
+    this.end(error)
+  }
+
+  /** Ends the subscriptions that there are, with the error if there is one. */
+  end(error?: unknown): void {
     this.#deliver()
     for (const follower of [...this.#followers.values()].flatMap((followers) => [...followers])) {
       if (error) follower.error(error)

@@ -6,11 +6,14 @@ import { ChangeHub, type RawEvent } from './changes.ts'
 import type { MapConfig } from './config/schema.ts'
 import { decodeKey, idOf, keyOfId } from './keys.ts'
 import type { MapEnvironment, MapExtensions } from './load.ts'
-import type { EntryView, Registration } from './map.ts'
+import type { EntryView, MapWideEvent, Registration } from './map.ts'
 import { type FollowOptions, MapBase, type MapRow } from './map-base.ts'
 import type { Extractor, QueryContext } from './query/attribute.ts'
 import { type DropCause, type Entry, EntryStore } from './store/entry-store.ts'
 import { mapStoreSettings } from './store/settings.ts'
+
+/** A query lets other work run between pages. */
+export const ROWS_PER_PAGE = 1024
 
 export function registrationOf(subscription: Subscription): Registration {
   return { remove: async () => subscription.unsubscribe() }
@@ -41,15 +44,14 @@ export abstract class EmbeddedMap<V, K> extends MapBase<V, K> {
 
   protected abstract shape(): TableShape
   /** The rest of a `get`, once the key has proved not to be in memory. */
-  protected abstract getMissing(key: Buffer): Promise<V | undefined>
+  protected abstract getMissing(key: K): Promise<V | undefined>
 
   get(key: K): Promise<V | undefined> {
     try {
       const value = this.getIfInMemory(key)
       if (value !== undefined) return Promise.resolve(value)
       this.checkOpen()
-      const encoded = this.encodeKey(key)
-      return encoded ? this.getMissing(encoded) : Promise.resolve(undefined)
+      return this.getMissing(key)
     } catch (error) {
       return Promise.reject(error)
     }
@@ -78,6 +80,12 @@ export abstract class EmbeddedMap<V, K> extends MapBase<V, K> {
   protected dropping(entry: Entry, type: DropCause): void {
     if (!this.changes.isFollowed) return
     this.changes.publish({ type, key: keyOfId(entry.id), previous: this.store.jsonOf(entry), isLocal: true })
+  }
+
+  protected clearStore(type: MapWideEvent['type']): void {
+    const count = this.store.size
+    this.store.clear()
+    if (count > 0) this.changes.publish({ type, count })
   }
 
   protected viewOf(entry: Entry): EntryView<V, K> {

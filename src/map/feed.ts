@@ -29,6 +29,10 @@ export interface LocalRows {
 export interface TableFeed {
   /** Undefined until the sink's key is known, and so while the table is empty. */
   shape(): TableShape | undefined
+  /** As `shape`, but asks other instances if need be. */
+  knownShape?(): Promise<TableShape | undefined>
+  /** Whether other instances may serve some of the table. */
+  readonly isShared?: boolean
   readonly local: LocalRows
   /** From whichever instance has the key. */
   get(key: Buffer): Promise<Buffer | undefined>
@@ -38,7 +42,7 @@ export interface TableFeed {
    * map's `localPages`.
    */
   pages(range: ScanRange, where: string | undefined): AsyncIterable<readonly TableRow[]>
-  /** The commits of all instances. */
+  /** The commits of all instances. The first has no changes, and says that none will be missed from there. */
   readonly commits$: Observable<FeedCommit>
   /** The shards that had to be restored from Kafka alone. */
   readonly lostShards$: Observable<number>

@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises'
 import type { TableShape } from '../changelog/columns.ts'
 import type { MapConfig } from './config/schema.ts'
-import { EmbeddedMap } from './embedded-map.ts'
+import { EmbeddedMap, ROWS_PER_PAGE } from './embedded-map.ts'
 import { Indexes } from './indexes/indexes.ts'
 import { ANY_KEY, encodeAnyKey, idOf, keyOfId } from './keys.ts'
 import type { MapEnvironment, MapExtensions } from './load.ts'
@@ -16,8 +16,6 @@ export interface WriteOptions extends PutOptions {
   /** By default the event is `added` or `updated`. What is `restored` has none. */
   readonly cause?: 'loaded' | 'merged' | 'restored' | undefined
 }
-
-const ROWS_PER_PAGE = 1024
 
 /** The reads, indexes and events of a map whose entries are those in memory. A subclass adds the writes. */
 export class MemoryMap<V, K> extends EmbeddedMap<V, K> {
@@ -66,9 +64,10 @@ export class MemoryMap<V, K> extends EmbeddedMap<V, K> {
     return encodeAnyKey(key)
   }
 
-  protected async getMissing(key: Buffer): Promise<V | undefined> {
-    await this.loadMissing([key])
-    const entry = this.store.peek(idOf(key))
+  protected async getMissing(key: K): Promise<V | undefined> {
+    const encoded = this.encodeKey(key)
+    await this.loadMissing([encoded])
+    const entry = this.store.peek(idOf(encoded))
     return entry && this.revive(this.store.valueOf(entry))
   }
 
@@ -99,10 +98,8 @@ export class MemoryMap<V, K> extends EmbeddedMap<V, K> {
   }
 
   protected dropAll(type: MapWideEvent['type']): void {
-    const count = this.store.size
-    this.store.clear()
+    this.clearStore(type)
     this.#indexes = undefined
-    if (count > 0) this.changes.publish({ type, count })
   }
 
   protected override dropping(entry: Entry, cause: DropCause): void {

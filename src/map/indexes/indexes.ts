@@ -1,8 +1,7 @@
 import type { MapConfig } from '../config/schema.ts'
 import { Attribute, type QueryContext, type Subject } from '../query/attribute.ts'
-import { type Bounds, bothOf, boundsOf } from '../query/bounds.ts'
-import { parsePath, printPath } from '../query/path.ts'
-import type { Condition, Predicate } from '../query/predicate.ts'
+import { type Bounds, boundsOn, partsOfAnd } from '../query/bounds.ts'
+import type { Predicate } from '../query/predicate.ts'
 import { HashValueIndex } from './hash-index.ts'
 import { OrderedValueIndex } from './ordered-index.ts'
 import type { ValueIndex } from './value-index.ts'
@@ -48,6 +47,10 @@ export class Indexes {
     }
   }
 
+  serves(predicate: Predicate): boolean {
+    return this.#plan(predicate) !== undefined
+  }
+
   /** In key order, the ids of all entries that pass and perhaps of others. Undefined if no index helps. */
   candidates(predicate: Predicate): string[] | undefined {
     const search = this.#plan(predicate)
@@ -87,17 +90,10 @@ export class Indexes {
   }
 }
 
-function partsOfAnd(predicate: Predicate): Predicate[] {
-  return predicate.op === 'and' ? predicate.predicates.flatMap(partsOfAnd) : [predicate]
-}
-
 function searchesOf({ attribute, index }: Indexed, parts: readonly Predicate[]): Search[] {
-  const all = parts
-    .filter((part): part is Condition => 'attribute' in part && printPath(parsePath(part.attribute)) === attribute.name)
-    .flatMap((condition) => boundsOf(condition, attribute.type) ?? [])
-  // Of many values, one may pass one condition and another the next.
-  const narrowed = attribute.hasManyValues || all.length === 0 ? all : [all.reduce(bothOf)]
-  return narrowed.filter((bounds) => index.serves(bounds)).map((bounds) => (most) => idsWithin(index, bounds, most))
+  return boundsOn(attribute, parts)
+    .filter((bounds) => index.serves(bounds))
+    .map((bounds) => (most) => idsWithin(index, bounds, most))
 }
 
 function idsWithin(index: ValueIndex, bounds: Bounds, most: number): string[] | undefined {

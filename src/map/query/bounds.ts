@@ -1,6 +1,8 @@
 import type { ColumnType } from '../../changelog/columns.ts'
+import type { Attribute } from './attribute.ts'
 import { likePrefix } from './like.ts'
-import type { Condition, Scalar } from './predicate.ts'
+import { parsePath, printPath } from './path.ts'
+import type { Condition, Predicate, Scalar } from './predicate.ts'
 import { overlap, PAST, type RankRange, rankOfScalar, ranksByMeaning, typeRange } from './rank.ts'
 
 /** Some ranks, or all in a range. */
@@ -40,7 +42,21 @@ export function isWithin(bounds: Bounds, rank: string): boolean {
 }
 
 /** The ranks that are within both. */
-export function bothOf(a: Bounds, b: Bounds): Bounds {
+function bothOf(a: Bounds, b: Bounds): Bounds {
   if (!('from' in a)) return new Set([...a].filter((rank) => isWithin(b, rank)))
   return 'from' in b ? overlap(a, b) : bothOf(b, a)
+}
+
+/** The predicates that must all pass for this one to. */
+export function partsOfAnd(predicate: Predicate): Predicate[] {
+  return predicate.op === 'and' ? predicate.predicates.flatMap(partsOfAnd) : [predicate]
+}
+
+/** What the parts of an AND ask of one attribute: it has a value within each of these. */
+export function boundsOn(attribute: Attribute, parts: readonly Predicate[]): Bounds[] {
+  const all = parts
+    .filter((part): part is Condition => 'attribute' in part && printPath(parsePath(part.attribute)) === attribute.name)
+    .flatMap((condition) => boundsOf(condition, attribute.type) ?? [])
+  // Of many values, one may pass one condition and another the next.
+  return attribute.hasManyValues || all.length === 0 ? all : [all.reduce(bothOf)]
 }

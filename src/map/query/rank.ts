@@ -33,7 +33,7 @@ export function wholeJson(bytes: Buffer): JsonRange {
   return { bytes, view: viewOf(bytes), start: 0, end: bytes.length }
 }
 
-function isMoment(type: ColumnType | undefined): boolean {
+export function isMoment(type: ColumnType | undefined): boolean {
   return type?.kind === 'timestamp' || type?.kind === 'timestamptz'
 }
 
