@@ -14,9 +14,9 @@ import { idOf } from '../keys.ts'
 import { asMapError, Durability, hasTargets, type MapHome, withinGrace, writesBehind } from './disk/durability.ts'
 import { Recorder, type Write } from './disk/recorder.ts'
 import { restoreEntries } from './disk/restore.ts'
-import { KeyLocks } from './key-locks.ts'
+import { KeyLocks, pagesOf } from './key-locks.ts'
 import type { Memory } from './memory.ts'
-import type { StoreBackend } from './store/backend.ts'
+import type { StoreBackend, StoreWriter } from './store/backend.ts'
 import { StoreFront } from './store/store-front.ts'
 
 export class Keeper {
@@ -38,7 +38,7 @@ export class Keeper {
     this.#home = home
     this.memory = memory
     this.store = backend && new StoreFront(backend, () => this.durability)
-    this.#writesBehind = writesBehind(config, backend)
+    this.#writesBehind = writesBehind(config, backend?.isWritable ? backend : undefined)
   }
 
   async open(): Promise<void> {
@@ -54,7 +54,7 @@ export class Keeper {
       this.throwIfRefusing()
       if (this.durability) return this.durability
       const config = this.#config
-      const opened = await Durability.open(config, this.store?.backend, this.#home).catch((error) =>
+      const opened = await Durability.open(config, this.#storeBehind(), this.#home).catch((error) =>
         this.#throwFromDisk(error),
       )
       opened.disk.shard.failure$.subscribe((error) => this.#fail(error))
@@ -67,6 +67,17 @@ export class Keeper {
       this.durability = opened
       return opened
     })
+  }
+
+  #storeBehind(): StoreWriter | undefined {
+    const backend = this.store?.backend
+    if (!backend?.isWritable) return undefined
+    return {
+      write: async (changes) => {
+        await backend.write(changes)
+        for (const { key } of changes) this.memory.noteStored(key, this.#home.clock.nowMs())
+      },
+    }
   }
 
   #throwFromDisk(error: unknown): never {
@@ -82,6 +93,10 @@ export class Keeper {
   #refuse(reason: UpsinkError): void {
     this.refusal ??= reason
     this.durability?.outbox.refuse(reason)
+  }
+
+  get isReplicated(): boolean {
+    return this.durability?.disk.state.value.isReplicated ?? false
   }
 
   throwIfRefusing(): void {
@@ -106,7 +121,7 @@ export class Keeper {
 
   /** The keys' values, from memory or else from the store. The caller has their locks. */
   async read(keys: readonly Buffer[], { prefersStore = false } = {}): Promise<(Buffer | undefined)[]> {
-    const values = keys.map((key) => (prefersStore ? undefined : this.memory.peek(key)?.value))
+    const values = keys.map((key) => (prefersStore ? undefined : this.memory.valueOf(key)))
     const missing = this.store ? [...keys.keys()].filter((index) => !values[index]) : []
     if (!this.store || missing.length === 0) return values
     const loaded = await this.store.load(missing.map((index) => keys[index]))
@@ -123,24 +138,33 @@ export class Keeper {
 
   /** Each key at most once. The caller has their locks. */
   async write(writes: readonly Write[], alongside?: () => void): Promise<void> {
-    await this.persist(writes, alongside)
-    for (const { key, value, expiry, verdict } of writes) {
+    await this.#persist(writes, alongside)
+    for (const { key, value, expiry, verdict, keepsValue } of writes) {
       this.recorder?.placed(key)
       if (value) this.memory.place(key, value, { ...expiry, cause: verdict && 'merged' })
       else this.memory.drop(key, 'removed')
+      if (this.store?.backend.isWritable && !this.#writesBehind && !keepsValue)
+        this.memory.noteStored(key, this.#home.clock.nowMs())
     }
   }
 
   /** All of `write` but its last step. The edits that `alongside` makes are in the same commit. */
-  async persist(writes: readonly Write[], alongside?: () => void): Promise<void> {
+  async #persist(writes: readonly Write[], alongside?: () => void): Promise<void> {
     if (writes.length === 0 && !alongside) return
     const changes = this.store?.backend.isWritable ? writes.filter(({ keepsValue }) => !keepsValue) : []
     for (const { key, value } of changes) this.store?.backend.check({ key, row: value })
     if (changes.length > 0 && !this.#writesBehind) await this.#writeThrough(this.store as StoreFront, changes)
-    if (!this.durability) return
-    try {
+    await this.#commit(() => {
       for (const write of writes) this.recorder?.write(write, this.#home.clock.nowMs())
       alongside?.()
+    })
+  }
+
+  /** Makes some edits of the records, if the map has any, and waits until all so far are durable. */
+  async #commit(edit?: () => void): Promise<void> {
+    if (!this.durability) return
+    try {
+      edit?.()
       await this.durability.disk.commit()
     } catch (error) {
       this.#throwFromDisk(error)
@@ -149,8 +173,11 @@ export class Keeper {
 
   async #writeThrough(store: StoreFront, writes: readonly Write[]): Promise<void> {
     const disk = this.#config['hot-restart'].enabled ? this.durability?.disk : undefined
-    for (const { key } of writes) disk?.doubts.set(key, {})
-    await disk?.commit()
+    if (disk) {
+      await this.#commit(() => {
+        for (const { key } of writes) disk.doubts.set(key, {})
+      })
+    }
     try {
       await store.writeThrough(writes.map(({ key, value }) => ({ key, row: value })))
     } catch (error) {
@@ -162,16 +189,47 @@ export class Keeper {
 
   /** A write that failed may have arrived all the same, or some of a batch. */
   async #evictStale(store: StoreFront, writes: readonly Write[]): Promise<void> {
-    const keys = writes.map(({ key }) => key).filter((key) => this.memory.peek(key))
+    const keys = writes.map(({ key }) => key).filter((key) => this.memory.valueOf(key))
     for (const [index, stored] of (await store.load(keys)).entries()) {
-      const held = this.memory.peek(keys[index])?.value
-      if (held && !(stored && isSameJson(stored, held))) this.evict(keys[index])
+      const held = this.memory.valueOf(keys[index])
+      if (held && !(stored && isSameJson(stored, held))) this.memory.drop(keys[index], 'evicted')
     }
   }
 
-  evict(key: Buffer): void {
-    this.memory.drop(key, 'evicted')
-    this.dropped(key)
+  async evict(key: Buffer): Promise<boolean> {
+    this.throwIfRefusing()
+    const wasHeld = await this.locks.run([idOf(key)], () => this.memory.drop(key, 'evicted'))
+    await this.#commit()
+    return wasHeld
+  }
+
+  async evictAll(): Promise<void> {
+    this.throwIfRefusing()
+    await this.locks.runAlone(async () => {
+      for (const page of pagesOf(this.recorder ? this.memory.keys() : [])) {
+        for (const key of page) this.dropped(key)
+        await this.#commit()
+      }
+      this.memory.dropAll('evictedAll')
+    })
+  }
+
+  /** If the store fails halfway, the entries that it has deleted are removed one by one. */
+  clear(): Promise<void> {
+    return this.change('all', async () => {
+      const removed: Buffer[] = []
+      try {
+        for (const page of pagesOf(this.store || this.recorder ? this.memory.keys() : [])) {
+          await this.#persist(page.map((key) => ({ key, value: undefined })))
+          for (const key of page) this.recorder?.placed(key)
+          removed.push(...page)
+        }
+      } catch (error) {
+        for (const key of removed) this.memory.drop(key, 'removed')
+        throw error
+      }
+      this.memory.dropAll('cleared')
+    })
   }
 
   /** For each entry that leaves memory without being removed. */

@@ -48,3 +48,10 @@ function newEnding(): { ended: Promise<void>; end(): void } {
   })
   return { ended, end }
 }
+
+const PAGE_KEYS = 1000
+
+/** For work on many keys, in steps that neither the store nor a commit finds too large. */
+export function* pagesOf(keys: readonly Buffer[]): Iterable<Buffer[]> {
+  for (let done = 0; done < keys.length; done += PAGE_KEYS) yield keys.slice(done, done + PAGE_KEYS)
+}

@@ -1,24 +1,17 @@
-import type { EntryFacts, Expiry } from '../map.ts'
-import type { KeptFacts } from './disk/records.ts'
+import type { EntryFacts, MapWideEvent } from '../map.ts'
+import type { WriteOptions } from '../memory-map.ts'
 
-export interface Peeked {
-  /** As JSON. */
-  readonly value: Buffer
-  readonly facts: EntryFacts
-}
-
-export interface Placing extends Expiry {
-  /** Undefined for the map's own write. A `restored` entry raises no event. */
-  readonly cause?: 'loaded' | 'merged' | 'restored' | undefined
-  readonly kept?: KeptFacts | undefined
-}
-
-/** The entries of a standalone map that are in memory, by their encoded keys. Each change is told to the listeners. */
+/** The entries of a standalone map that are in memory, by their encoded keys. No read here counts as a use. */
 export interface Memory {
-  /** It does not count as a use. */
-  peek(key: Buffer): Peeked | undefined
+  /** As JSON. */
+  valueOf(key: Buffer): Buffer | undefined
+  /** All of them, whatever `statistics-enabled` says. */
+  factsOf(key: Buffer): EntryFacts | undefined
   keys(): Buffer[]
-  place(key: Buffer, value: Buffer, placing: Placing): void
-  drop(key: Buffer, cause: 'removed' | 'evicted'): void
-  dropAll(cause: 'cleared' | 'evictedAll'): void
+  noteStored(key: Buffer, nowMs: number): void
+  /** It may evict other entries. */
+  place(key: Buffer, value: Buffer, options: WriteOptions): void
+  /** Whether there was such an entry. */
+  drop(key: Buffer, cause: 'removed' | 'evicted'): boolean
+  dropAll(cause: MapWideEvent['type']): void
 }

@@ -4,7 +4,7 @@ import { STORE_DESTINATION, storeOf } from '../../../../connectors/destinations-
 import type { MemoryBudget } from '../../../state/memory-budget.ts'
 import { rebuildAdvice, UpsinkError } from '../../../support/errors.ts'
 import type { MapConfig } from '../../config/schema.ts'
-import type { StoreBackend } from '../store/backend.ts'
+import type { StoreWriter } from '../store/backend.ts'
 import { MapDisk } from './map-disk.ts'
 import { MapOutbox, type MapPlace } from './map-outbox.ts'
 import { storePlan, wanPlans } from './plans.ts'
@@ -19,8 +19,8 @@ export interface MapHome extends MapPlace {
   readonly root: ForwardingRoot
 }
 
-export function writesBehind(config: MapConfig, store: StoreBackend | undefined): boolean {
-  return Boolean(store?.isWritable && storeOf(config)?.['write-delay-seconds'])
+export function writesBehind(config: MapConfig, store: StoreWriter | undefined): boolean {
+  return Boolean(store && storeOf(config)?.['write-delay-seconds'])
 }
 
 export function hasTargets(config: MapConfig): boolean {
@@ -53,7 +53,7 @@ export class Durability {
     this.#sweeper = sweeper
   }
 
-  static async open(config: MapConfig, store: StoreBackend | undefined, home: MapHome): Promise<Durability> {
+  static async open(config: MapConfig, store: StoreWriter | undefined, home: MapHome): Promise<Durability> {
     const { name, dir, budget, clock, root } = home
     // No destination may get a commit that a power cut could take back.
     const syncsCommits = config['hot-restart'].fsync || writesBehind(config, store) || hasTargets(config)
@@ -63,7 +63,7 @@ export class Durability {
       if (plans.length > 0) disk.update({ isReplicated: true })
       const storeConfig = storeOf(config)
       if (writesBehind(config, store) || disk.state.value.hasBehind) {
-        if (!storeConfig || !store?.isWritable) throw strandedWrites(home)
+        if (!storeConfig || !store) throw strandedWrites(home)
         plans.unshift(storePlan(root, storeConfig, store))
       }
       if (!config['hot-restart'].enabled) await forgetEntries(disk)

@@ -5,7 +5,7 @@ import type { DestinationPlan } from '../../../outbox/plan.ts'
 import type { ChangeView } from '../../../outbox/view.ts'
 import type { MapStoreConfig } from '../../config/map-store.ts'
 import { unwrap, wrap } from '../envelope.ts'
-import { SOME_ROW, type StoreBackend } from '../store/backend.ts'
+import { SOME_ROW, type StoreWriter } from '../store/backend.ts'
 import { createStoreDestination } from '../store/destination.ts'
 import type { Sieve } from '../wan/filters.ts'
 import type { ChangeHead } from './records.ts'
@@ -18,7 +18,7 @@ const storeView: ChangeView = ({ row }) => {
 }
 
 /** Write-behind keeps no marks and is never filled: the store holds more than the map, and outlives its disk. */
-export function storePlan(root: ForwardingRoot, config: MapStoreConfig, store: StoreBackend): DestinationPlan {
+export function storePlan(root: ForwardingRoot, config: MapStoreConfig, store: StoreWriter): DestinationPlan {
   const destination = createStoreDestination({ borrow: async () => store, giveBack: async () => undefined })
   const connector = { destination, view: storeView, target: 'map-store', address: '', batch: TRANSACTION }
   return { ...planOf(root, storeDestination(config), connector, SHARED), isNeverFilled: true }

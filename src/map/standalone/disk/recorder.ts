@@ -46,7 +46,7 @@ export class Recorder {
   held(key: Buffer): Held | undefined {
     const disk = this.#disk
     if (!disk.state.value.isReplicated) return undefined
-    const facts = this.#memory.peek(key)?.facts
+    const facts = this.#memory.factsOf(key)
     if (facts) {
       const head = disk.entries.get(key)?.head
       const version = head?.version ?? disk.firstVersion(head?.facts.updatedMs ?? facts.lastUpdateTimeMs ?? 0)
@@ -76,15 +76,15 @@ export class Recorder {
   /** For an entry that stays as it is, and whose version knows more now. */
   learn(key: Buffer, { version, audience }: Verdict): void {
     const disk = this.#disk
-    const live = this.#memory.peek(key)
+    const live = this.#memory.valueOf(key)
     const state = live ? undefined : (disk.tombstones.get(key)?.head.state ?? 'dropped')
     if (state) disk.bury(key, state, version)
     else if (live) {
       const facts = disk.entries.get(key)?.head.facts ?? this.#factsAfter(key, undefined, version.timeMs)
-      disk.keep(key, { facts, version }, live.value)
+      disk.keep(key, { facts, version }, live)
     }
     if (this.#settings.hasTargets && state !== 'dropped')
-      disk.publish(key, { isBehind: false, audience, version }, live?.value)
+      disk.publish(key, { isBehind: false, audience, version }, live)
   }
 
   /** No other site is told of it, and it yields to any write of theirs. */
@@ -112,7 +112,7 @@ export class Recorder {
   }
 
   #factsAfter(key: Buffer, expiry: Expiry | undefined, nowMs: number): KeptFacts {
-    const before = this.#memory.peek(key)?.facts
+    const before = this.#memory.factsOf(key)
     return {
       createdMs: before?.creationTimeMs ?? nowMs,
       updatedMs: nowMs,

@@ -15,8 +15,9 @@ export async function restoreEntries(disk: MapDisk, memory: Memory): Promise<voi
   }
   for await (const page of disk.entries.pages()) {
     for (const { key, head, value } of page) {
-      const { ttlMs, maxIdleMs } = head.facts
-      memory.place(key, value as Buffer, { cause: 'restored', ttlMs, maxIdleMs, kept: head.facts })
+      const { ttlMs, maxIdleMs, createdMs, updatedMs, updates, hits } = head.facts
+      const facts = { creationTimeMs: createdMs, lastUpdateTimeMs: updatedMs, version: updates, hits }
+      memory.place(key, value as Buffer, { cause: 'restored', ttlMs, maxIdleMs, facts })
     }
   }
   await disk.commit()

@@ -26,3 +26,5 @@ export interface StoreBackend {
   write(changes: readonly EntryChange[], shape?: TableShape): Promise<void>
   close(): Promise<void>
 }
+
+export type StoreWriter = Pick<StoreBackend, 'write'>

@@ -1,11 +1,11 @@
 import type { Destination } from '../../../outbox/destination.ts'
 import { hasCode, messageOf } from '../../../support/errors.ts'
 import { Mutex } from '../../../support/mutex.ts'
-import type { StoreBackend } from './backend.ts'
+import type { StoreBackend, StoreWriter } from './backend.ts'
 
 /** Lends out a store for as long as some connection needs it. */
 export interface StoreLender {
-  borrow(): Promise<StoreBackend>
+  borrow(): Promise<StoreWriter>
   giveBack(): Promise<void>
 }
 

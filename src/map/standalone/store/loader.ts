@@ -2,9 +2,8 @@ import type { Logger } from 'pino'
 import { messageOf, UpsinkError } from '../../../support/errors.ts'
 import { idOf } from '../../keys.ts'
 import type { Keeper } from '../keeper.ts'
+import { pagesOf } from '../key-locks.ts'
 import type { StoreFront } from './store-front.ts'
-
-const PAGE_KEYS = 1000
 
 /** Brings entries from a map's store into memory: those that a reader misses, and all of them at the start. */
 export class Loader {
@@ -46,9 +45,9 @@ export class Loader {
   async loadAll(keys: readonly Buffer[] | undefined, replaces: boolean): Promise<void> {
     const { evictions } = this
     for await (const listed of keys ? [keys] : this.#store.keyPages()) {
-      for (let done = 0; done < listed.length; done += PAGE_KEYS) {
+      for (const some of pagesOf(listed)) {
         this.#keeper.throwIfRefusing()
-        const page = new Map(listed.slice(done, done + PAGE_KEYS).map((key) => [idOf(key), key]))
+        const page = new Map(some.map((key) => [idOf(key), key]))
         await this.#keeper.locks.run([...page.keys()], () =>
           this.#keeper.read([...page.values()], { prefersStore: replaces }),
         )

@@ -1,7 +1,8 @@
 import type { TableShape } from '../../../changelog/columns.ts'
-import { parseValue, stringifyValue, type Value } from '../../../changelog/values.ts'
+import { parseValue, type Value } from '../../../changelog/values.ts'
 import { messageOf, UpsinkError } from '../../../support/errors.ts'
 import { ANY_KEY, decodeKey, encodeAnyKey, idOf } from '../../keys.ts'
+import { encodeValue } from '../values.ts'
 import type { EntryChange, StoreBackend } from './backend.ts'
 import type { MapStore } from './map-store.ts'
 
@@ -19,7 +20,7 @@ interface ModuleUse {
 }
 
 function jsonOf(value: Value | undefined): Buffer | undefined {
-  return value === undefined || value === null ? undefined : Buffer.from(stringifyValue(value))
+  return value === undefined || value === null ? undefined : encodeValue(value)
 }
 
 /** A user's `MapLoader` or `MapStore`. */

@@ -1,0 +1,40 @@
+import { isJson } from '../../changelog/json-reader.ts'
+import { stringifyValue } from '../../changelog/values.ts'
+import { UpsinkError } from '../../support/errors.ts'
+import { LIMITS } from '../../support/limits.ts'
+import type { Expiry } from '../map.ts'
+
+const TOO_DEEP = `A value must be JSON that has no cycle, and nests at most ${LIMITS.nestingDepth} deep.`
+
+/** A user's value as JSON. */
+export function encodeValue(value: unknown): Buffer {
+  const text = spell(value)
+  if (text === 'null') throw new UpsinkError('CONFIG', 'A value must be a JSON value other than null.')
+  const json = Buffer.from(text)
+  if (json.length > LIMITS.messageBytes) {
+    throw new UpsinkError('CONFIG', `The value is larger than the limit of ${LIMITS.messageBytes} bytes.`)
+  }
+  if (!isJson(json)) throw new UpsinkError('CONFIG', TOO_DEEP)
+  return json
+}
+
+function spell(value: unknown): string {
+  try {
+    return stringifyValue(value)
+  } catch (error) {
+    throw error instanceof RangeError ? new UpsinkError('CONFIG', TOO_DEEP) : error
+  }
+}
+
+/** A copy with nothing else in it. */
+export function checkExpiry(expiry: Expiry | undefined): Expiry | undefined {
+  if (expiry === undefined) return undefined
+  if (typeof expiry !== 'object' || expiry === null)
+    throw new UpsinkError('CONFIG', 'An expiry is { ttlMs, maxIdleMs }.')
+  const { ttlMs, maxIdleMs } = expiry
+  for (const [name, ms] of Object.entries({ ttlMs, maxIdleMs })) {
+    if (ms === undefined || (Number.isFinite(ms) && ms >= 0)) continue
+    throw new UpsinkError('CONFIG', `${name} must be a number of milliseconds, or 0 for no limit.`)
+  }
+  return { ttlMs, maxIdleMs }
+}

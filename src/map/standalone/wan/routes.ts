@@ -1,0 +1,60 @@
+import { readBody } from '../../../server/body.ts'
+import { HttpError, sendJson, sendLines } from '../../../server/responses.ts'
+import { type Request, type Route, required } from '../../../server/route.ts'
+import { hasCode } from '../../../support/errors.ts'
+import { embeddedMapOf } from '../map-of.ts'
+
+const MOST_SESSION_BYTES = 4096
+const LINE_END = Buffer.from('\n')
+
+const loadProtocol = () => import('../../../../connectors/upsink/protocol.ts')
+
+function parsed<T>(read: () => T): T {
+  try {
+    return read()
+  } catch (error) {
+    throw hasCode(error, 'BAD_DATA')
+      ? new HttpError(400, `The body is not what this route takes: ${error.message}.`)
+      : error
+  }
+}
+
+async function openSession(request: Request): Promise<void> {
+  const { receiver } = embeddedMapOf(request)
+  const { laneSchema, readMessage } = await loadProtocol()
+  const body = await readBody(request.incoming, MOST_SESSION_BYTES)
+  sendJson(request.response, 200, await receiver.openSession(parsed(() => readMessage(laneSchema, body.toString()))))
+}
+
+async function receiveBatch(request: Request): Promise<void> {
+  const { receiver } = embeddedMapOf(request)
+  const { MOST_BATCH_BYTES, NO_SESSION, REFUSED, REPLACED, readBatch } = await loadProtocol()
+  const body = await readBody(request.incoming, MOST_BATCH_BYTES)
+  const receipt = await receiver.receive(parsed(() => readBatch(body))).catch((error: unknown) => {
+    throw hasCode(error, 'REJECTED')
+      ? new HttpError(REFUSED, `The map's store rejects an entry: ${error.message}`)
+      : error
+  })
+  if (receipt === 'replaced') throw new HttpError(REPLACED, 'Another writer has taken over this lane.')
+  if (receipt === 'unknown') throw new HttpError(NO_SESSION, 'This lane has no session here; open one.')
+  sendJson(request.response, 200, {})
+}
+
+async function* listValues(request: Request): AsyncGenerator<Buffer> {
+  const sender = required(request.query.get('sender'), 'sender')
+  for await (const values of embeddedMapOf(request).receiver.valuesFrom(sender)) {
+    if (values.length > 0) yield Buffer.concat(values.flatMap((value) => [value, LINE_END]))
+  }
+}
+
+/** Where other sites send to, as connectors/upsink/protocol.ts has it. */
+export const WAN_ROUTES: readonly Route[] = [
+  { method: 'POST', path: '/maps/*/wan/1/sessions', handle: openSession },
+  { method: 'POST', path: '/maps/*/wan/1/batches', handle: receiveBatch },
+  {
+    method: 'GET',
+    path: '/maps/*/wan/1/values',
+    takes: ['sender'],
+    handle: (request) => sendLines(request.response, listValues(request)),
+  },
+]
