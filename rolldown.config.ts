@@ -1,5 +1,6 @@
 import { resolve } from 'node:path'
 import { defineConfig, type RolldownOptions } from 'rolldown'
+import { dashboardBuild } from './src/dashboard/page/build.ts'
 
 /** The modules that every message passes through. */
 const CORE = /[\\/](strategies|src[\\/](support|changelog|state|materializer|normalize|pipeline))[\\/]/
@@ -27,4 +28,5 @@ export default defineConfig([
   bundle('library', ['src/index', 'src/testing/index', 'src/outbox/conformance/index'], []),
   // Loading the hundreds of files of these would be a third of the command's start.
   bundle('cli', ['src/cli/main'], ['rxjs', 'tslib', 'zod', 'yaml']),
+  dashboardBuild,
 ])

@@ -35,6 +35,11 @@ export class FileMessage implements Message {
   }
 }
 
+/** Whether the file's path stands in for a topic that the message's line does not name. */
+export function isFromFile({ origin, foundAt }: Message): boolean {
+  return origin.partition < 0 || foundAt?.startsWith(`${origin.topic}:`) === true
+}
+
 /** A key and a value in one buffer, as a message has them. */
 export function joinParts(
   key: Buffer | null,

@@ -138,5 +138,4 @@ class KafkaSource implements Source {
     const cause = `The state of ${sink} is an older copy: ${sign}, so its destinations may have changes that it lacks`
     throw new UpsinkError('STATE_LOST', `${cause}. ${rebuildAdvice(sink)}`)
   }
-
 }

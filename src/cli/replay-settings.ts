@@ -2,15 +2,15 @@ import { type FormatOptions, parseColumnType } from '../../connectors/formats/in
 import { DEFAULT_THRESHOLDS } from '../../strategies/adaptive.ts'
 import type { StrategyName } from '../../strategies/index.ts'
 import { EXPECTED_SIZE, parseBytes } from '../config/quantities.ts'
-import { REPLAY_VIEW } from '../config/replay-view.ts'
 import { sinkSettings } from '../config/sink-settings.ts'
 import type { MatchSetting } from '../materializer/settings.ts'
 import { DEFAULT_FLOOD_COUNT } from '../pipeline/dead-letters.ts'
 import type { SinkSettings } from '../pipeline/table.ts'
 import { DEFAULT_BUDGET_BYTES, MOST_BUDGET_BYTES } from '../state/memory-budget.ts'
 import { messageOf, UpsinkError } from '../support/errors.ts'
+import { chooseSink, type InputFlags, loadReplayConfig } from './replay-input.ts'
 
-export interface ReplayFlags {
+export interface ReplayFlags extends InputFlags {
   readonly format: string
   readonly key?: string[]
   readonly match?: MatchSetting
@@ -20,8 +20,6 @@ export interface ReplayFlags {
   readonly strategy?: StrategyName
   readonly memory?: string
   readonly onError?: SinkSettings['onError']
-  readonly config?: string
-  readonly sink?: string
 }
 
 export interface ReplaySettings {
@@ -42,7 +40,7 @@ const DEFAULT_SINK: SinkSettings = {
 
 export async function replaySettings(flags: ReplayFlags): Promise<ReplaySettings> {
   const { sink, format, memoryBytes } =
-    flags.config === undefined ? fromFlags(flags) : await fromConfig(flags.config, flags.sink)
+    flags.config === undefined ? fromFlags(flags) : await fromConfig(flags.config, flags)
   const givenBytes = flags.memory === undefined ? memoryBytes : parseBytes(flags.memory)
   if (!givenBytes || givenBytes > MOST_BUDGET_BYTES)
     throw new UpsinkError('CONFIG', `--memory: ${EXPECTED_SIZE}, and at most 16GiB.`)
@@ -75,11 +73,8 @@ function declaredType(declaration: string): [string, ReturnType<typeof parseColu
   }
 }
 
-async function fromConfig(path: string, wanted: string | undefined): Promise<ReplaySettings> {
-  const config = await (await import('../config/config-file.ts')).loadConfigFile(path, process.env, REPLAY_VIEW)
-  const names = Object.keys(config.sinks)
-  const name = wanted ?? (names.length === 1 ? names[0] : undefined)
-  if (name === undefined || !names.includes(name))
-    throw new UpsinkError('CONFIG', `--sink must name one of ${names.join(', ')}.`)
+async function fromConfig(path: string, flags: ReplayFlags): Promise<ReplaySettings> {
+  const config = await loadReplayConfig(path, { kafka: flags.topic !== undefined })
+  const name = chooseSink(config, flags)
   return { sink: sinkSettings(config, name), format: config.sinks[name].source, memoryBytes: config.state.memory }
 }

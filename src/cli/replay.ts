@@ -1,7 +1,6 @@
 import { mkdtemp, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { createFileSource } from '../../connectors/file/source.ts'
 import { createFormat } from '../../connectors/formats/index.ts'
 import { Pipeline } from '../pipeline/pipeline.ts'
 import { Table } from '../pipeline/table.ts'
@@ -11,6 +10,7 @@ import { createLog } from '../support/log.ts'
 import { ChangePrinter } from './change-printer.ts'
 import { onStopSignal, print } from './output.ts'
 import { showProgress } from './progress.ts'
+import { openInput } from './replay-input.ts'
 import { type ReplayFlags, replaySettings } from './replay-settings.ts'
 import { SINK_NAME, withReplayShard } from './replay-state.ts'
 import { tuneProcess } from './tuning.ts'
@@ -33,8 +33,8 @@ export async function replay(paths: string[], options: Options): Promise<void> {
   const settings = await replaySettings(options)
   const stopping = new AbortController()
   onStopSignal(() => stopping.abort())
-  const format = await createFormat(settings.format, { log })
-  const source = createFileSource({ paths, log })
+  const { source, schemas } = await openInput(paths, options, log)
+  const format = await createFormat(settings.format, { log, schemas })
   const dir = options.state ?? (await mkdtemp(join(tmpdir(), 'upsink-')))
   try {
     if (options.rebuild) await source.checkRebuild({ acceptCutSource: false }, stopping.signal)
@@ -73,7 +73,10 @@ async function materialize(table: Table, pipeline: Pipeline, options: Options, s
   pipeline.badMessage$.subscribe((error) => error && pipeline.stop(error))
   const printer =
     options.emit === 'changes' ? new ChangePrinter(table, pipeline.intake, () => pipeline.stop()) : undefined
-  const endProgress = showProgress(() => ({ ...counters, bytesLeft: pipeline.lag }))
+  const endProgress = showProgress(() => ({
+    ...counters,
+    bytesLeft: options.topic || options.live ? undefined : pipeline.lag,
+  }))
   await pipeline.run().finally(() => {
     endProgress()
     return printer?.printed

@@ -1,4 +1,5 @@
 import { readFile } from 'node:fs/promises'
+import { dirname, resolve } from 'node:path'
 import {
   type Document,
   isAlias,
@@ -57,9 +58,9 @@ export async function loadConfigFile(
   const { expanded, unset } = expandVariables(document, environment, view)
   const check = (): ReturnType<typeof checkConfig> => {
     try {
-      return checkConfig(view.of(document.toJS({ maxAliasCount: 10_000 }) ?? {}))
+      return checkConfig(view.of(document.toJS({ maxAliasCount: 10_000 }) ?? {}), dirname(resolve(path)))
     } catch (error) {
-      throw refusal([{ offset: 0, text: messageOf(error) }])
+      throw refusal([{ offset: 0, text: withoutQuote(messageOf(error)) }])
     }
   }
   let result = check()
@@ -87,8 +88,12 @@ async function readText(path: string): Promise<string> {
 }
 
 /** The parser's own message may quote the text at fault, which may be a secret. */
+function withoutQuote(message: string): string {
+  return message.replace(/: .*$/s, '')
+}
+
 function yamlCause(code: string, message: string): string {
-  const cause = `not valid YAML: ${message.replace(/: .*$/s, '')}`
+  const cause = `not valid YAML: ${withoutQuote(message)}`
   return code === 'UNEXPECTED_TOKEN' ? `${cause} (inside { } or [ ], put a value with a variable in quotes)` : cause
 }
 

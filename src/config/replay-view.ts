@@ -1,31 +1,36 @@
 import type { ConfigView } from './config-file.ts'
+import { type Fields, isFields, NO_KAFKA, withoutRegistry } from './offline-view.ts'
 
-type Fields = Record<string, unknown>
-
-/** Nothing connects to these, but the schema asks for them. */
-const NO_KAFKA = { brokers: ['unused:1'] }
 const NO_TOPICS = ['unused']
+/** All else concerns other processes and other tables. */
+const SECTIONS = ['state', 'log', 'forwarding', 'sinks']
 
-function isFields(value: unknown): value is Fields {
-  return typeof value === 'object' && value !== null && !Array.isArray(value)
+/** What a command that works on one sink connects to. It needs the settings and the secrets of nothing else. */
+export interface Connections {
+  readonly kafka?: boolean
+  readonly registry?: boolean
 }
 
-function sinkOfReplay(sink: unknown): unknown {
-  if (!isFields(sink)) return sink
-  const source = isFields(sink.source) ? { ...sink.source, topics: NO_TOPICS } : sink.source
-  return { ...sink, source, destinations: undefined }
-}
-
-/** A replay connects to no broker or destination, so it needs neither their settings nor their secrets. */
-export const REPLAY_VIEW: ConfigView = {
-  of(given) {
-    if (!isFields(given) || !isFields(given.sinks)) return given
-    const sinks = Object.fromEntries(Object.entries(given.sinks).map(([name, sink]) => [name, sinkOfReplay(sink)]))
-    const forwarding = isFields(given.forwarding) ? { 'ttl-header': given.forwarding['ttl-header'] } : undefined
-    return { ...given, kafka: NO_KAFKA, server: undefined, forwarding, sinks }
-  },
-  uses: ([section, setting, ofSink, ofSource]) => {
-    if (section === 'sinks') return ofSink !== 'destinations' && !(ofSink === 'source' && ofSource === 'topics')
-    return section === 'forwarding' ? setting === 'ttl-header' : section !== 'kafka' && section !== 'server'
-  },
+export function replayView({ kafka = false, registry = false }: Connections = {}): ConfigView {
+  const sinkOf = (sink: unknown): unknown => {
+    if (!isFields(sink) || !isFields(sink.source)) return sink
+    const source = { ...sink.source, ...(!kafka && { topics: NO_TOPICS }) }
+    return { ...sink, source: registry ? source : withoutRegistry(source), destinations: undefined }
+  }
+  return {
+    of(given) {
+      if (!isFields(given) || !isFields(given.sinks)) return given
+      const sinks: Fields = Object.fromEntries(Object.entries(given.sinks).map(([name, sink]) => [name, sinkOf(sink)]))
+      const forwarding = isFields(given.forwarding) ? { 'ttl-header': given.forwarding['ttl-header'] } : undefined
+      const unused = { server: undefined, cluster: undefined, coordination: undefined, maps: undefined }
+      return { ...given, ...unused, kafka: kafka ? given.kafka : NO_KAFKA, forwarding, sinks }
+    },
+    uses([section, setting, ofSink, ofSource]) {
+      if (section === 'kafka') return kafka
+      if (section === 'forwarding') return setting === 'ttl-header'
+      if (section !== 'sinks') return SECTIONS.includes(section)
+      if (ofSink !== 'source') return ofSink !== 'destinations'
+      return ofSource === 'topics' ? kafka : ofSource !== 'registry' || registry
+    },
+  }
 }

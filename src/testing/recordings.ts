@@ -1,4 +1,5 @@
 import { fileURLToPath } from 'node:url'
+import { isFromFile } from '../../connectors/file/file-message.ts'
 import type { RecordedSchemas } from '../../connectors/file/recording.ts'
 import { createFileSource } from '../../connectors/file/source.ts'
 import { ABSENT, type Message } from '../changelog/message.ts'
@@ -28,10 +29,8 @@ export async function readRecording(file: string | URL): Promise<TestMessage[]> 
 export function testMessage(message: Message, schemas: RecordedSchemas | undefined): TestMessage {
   const { origin, offset, bytes, fault } = message
   const part = (start: number, end: number): Buffer | null => (start === ABSENT ? null : bytes.subarray(start, end))
-  // A dump that names no topic has the file's path in its place.
-  const isFromFile = origin.partition < 0 || message.foundAt?.startsWith(`${origin.topic}:`)
   return {
-    topic: isFromFile ? undefined : origin.topic,
+    topic: isFromFile(message) ? undefined : origin.topic,
     partition: Math.max(0, origin.partition),
     offset,
     key: part(message.keyStart, message.keyEnd),

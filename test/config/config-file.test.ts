@@ -2,10 +2,10 @@ import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { loadConfigFile } from '../../src/config/config-file.ts'
-import { REPLAY_VIEW } from '../../src/config/replay-view.ts'
+import { replayView } from '../../src/config/replay-view.ts'
 import { scratchDir } from '../support/scratch.ts'
 
-function load(content: string | Buffer, environment = {}, view?: typeof REPLAY_VIEW) {
+function load(content: string | Buffer, environment = {}, view?: any) {
   const path = join(scratchDir(), 'upsink.yaml')
   writeFileSync(path, content)
   return loadConfigFile(path, environment, view)
@@ -64,7 +64,6 @@ test.each([
   ['    dead-letters: { topic: in }', 'own source'],
   ['    ttl: 5', 'duration with its unit'],
   ['server: { host: 0.0.0.0 }', 'needs server.token'],
-  ['cluster: { enabled: true }', 'one instance only'],
   ['    key: [a]\n    key: [b]', 'not valid YAML'],
 ])('refuses %j', async (more, cause) => {
   expect(await problemsOf(KAFKA + sink(more))).toEqual([expect.stringContaining(cause)])
@@ -98,11 +97,11 @@ test("a replay needs no broker, topic or destination's secret, but all else", as
     key: ["${key}"]
     destinations: { warehouse: { type: postgres, url: "\${UNSET}", table: orders } }
 `
-  expect((await load(orders('id'), {}, REPLAY_VIEW)).sinks.orders.key).toEqual(['id'])
-  await expect(load(orders(`\${KEY}`), {}, REPLAY_VIEW)).rejects.toThrow(/:4:\d+: the variable KEY is not set$/)
+  expect((await load(orders('id'), {}, replayView())).sinks.orders.key).toEqual(['id'])
+  await expect(load(orders(`\${KEY}`), {}, replayView())).rejects.toThrow(/:4:\d+: the variable KEY is not set$/)
 })
 
 test('reads lines that end in CR alone, and says what an empty file lacks', async () => {
   expect(Object.keys((await load(`# A comment\n${KAFKA}${sink()}`.replaceAll('\n', '\r'))).sinks)).toEqual(['orders'])
-  expect(await problemsOf('')).toEqual([expect.stringContaining('kafka'), expect.stringContaining('sinks')])
+  expect(await problemsOf('')).toEqual([expect.stringMatching(/sinks: .*kafka/)])
 })

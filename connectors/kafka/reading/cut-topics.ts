@@ -13,7 +13,9 @@ export async function refuseCutTopics(
   const cuts = await new Outage("find the source's start", log).outlast(async () => {
     const partitions = await cluster.partitions(topics)
     const starts = await cluster.offsets(partitions, 'start')
-    return partitions.flatMap((one, i) => (starts[i] > 0 ? `${describePartition(one)} starts at offset ${starts[i]}` : []))
+    return partitions.flatMap((one, i) =>
+      starts[i] > 0 ? `${describePartition(one)} starts at offset ${starts[i]}` : [],
+    )
   }, cluster.signal)
   if (cuts.length === 0) return
   const listed = cuts.slice(0, 3).join(', ') + (cuts.length > 3 ? `, and ${cuts.length - 3} more` : '')

@@ -121,7 +121,11 @@ export class GroupSession {
 
   async #call<Name extends keyof Calls>(name: Name, fields: Calls[Name][0], purpose?: string): Promise<Calls[Name][1]> {
     try {
-      return await (await this.#cluster.link(await this.#locate(), purpose)).call(name, fields, `the group ${this.#group}`)
+      return await (await this.#cluster.link(await this.#locate(), purpose)).call(
+        name,
+        fields,
+        `the group ${this.#group}`,
+      )
     } catch (error) {
       if (!isBrokerError(error, CODE.REBALANCE_IN_PROGRESS)) this.#coordinator = undefined
       // The heartbeats settle the membership. An offset commit may have been overtaken by a rebalance.
@@ -156,6 +160,9 @@ async function assign(
   return (await terms.assign(offers)).map(({ userData, partitions }, i) => {
     const listed = byTopic(partitions, ({ partition }) => partition)
     const assignment = Object.fromEntries(listed.map(({ topic, partitions }) => [topic, partitions]))
-    return { memberId: members[i].memberId, memberAssignment: MemberAssignment.encode({ version: 0, assignment, userData }) }
+    return {
+      memberId: members[i].memberId,
+      memberAssignment: MemberAssignment.encode({ version: 0, assignment, userData }),
+    }
   })
 }

@@ -95,7 +95,8 @@ export class Transactions {
     for (const { placement } of loads) {
       const now = topics.get(placement.topic)?.partitions[placement.partition]
       if (!now) throw new Error(`${describePartition(placement)} does not exist`)
-      if (isOtherTopic(now.topicId, placement.topicId)) throw new Refusal(`The topic ${now.topic} was deleted and created again.`)
+      if (isOtherTopic(now.topicId, placement.topicId))
+        throw new Refusal(`The topic ${now.topic} was deleted and created again.`)
       this.#moved.set(describePartition(now), now)
     }
     this.#coordinator = await this.#cluster.coordinator('transaction', this.#producer.transactionalId)
@@ -126,7 +127,8 @@ export class Transactions {
 /** Tells the errors that no further try mends from those of an outage. */
 function graded(error: unknown): unknown {
   if (isBrokerError(error, ...EPOCH_IS_OVER)) return new UpsinkError('CONFLICT', `${error.message}.`)
-  if (isBrokerError(error, ...RECORD_REFUSED)) return new Refusal(`${error.message}. Raise the topic's max.message.bytes.`)
+  if (isBrokerError(error, ...RECORD_REFUSED))
+    return new Refusal(`${error.message}. Raise the topic's max.message.bytes.`)
   return error
 }
 
