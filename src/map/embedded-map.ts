@@ -1,11 +1,11 @@
 import type { Observer, Subscription } from 'rxjs'
 import type { TableShape } from '../changelog/columns.ts'
-import { parseValue, stringifyValue, type Value } from '../changelog/values.ts'
+import { parseValue, type Value } from '../changelog/values.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { ChangeHub, type RawEvent } from './changes.ts'
 import type { MapConfig } from './config/schema.ts'
 import { decodeKey, idOf, keyOfId } from './keys.ts'
-import type { MapEnvironment, MapExtensions } from './load.ts'
+import { guardedExtractors, type MapEnvironment, type MapExtensions } from './load.ts'
 import type { EntryView, MapWideEvent, Registration } from './map.ts'
 import { type FollowOptions, MapBase, type MapRow } from './map-base.ts'
 import type { Extractor, QueryContext } from './query/attribute.ts'
@@ -23,7 +23,8 @@ export function registrationOf(subscription: Subscription): Registration {
 export abstract class EmbeddedMap<V, K> extends MapBase<V, K> {
   protected readonly store: EntryStore
   protected readonly changes = new ChangeHub()
-  readonly #extractors = new Map<string, Extractor>()
+  /** By the names of their attributes. */
+  readonly extractors: ReadonlyMap<string, Extractor>
   #isClosed = false
 
   constructor(config: MapConfig, extensions: MapExtensions, environment: MapEnvironment) {
@@ -35,11 +36,7 @@ export abstract class EmbeddedMap<V, K> extends MapBase<V, K> {
       shape: () => this.shape(),
       onDrop: (entry, cause) => this.dropping(entry, cause),
     })
-    for (const [name, extractor] of extensions.extractors) {
-      // What has no JSON, such as a cycle, is the extractor's fault too.
-      const extract: Extractor = (value, key) => parseValue(Buffer.from(stringifyValue(extractor(value, key))))
-      this.#extractors.set(name, this.userCode.guard(`the extractor ${name} of the map ${this.name}`, extract))
-    }
+    this.extractors = guardedExtractors(extensions, this.userCode)
   }
 
   protected abstract shape(): TableShape
@@ -69,7 +66,7 @@ export abstract class EmbeddedMap<V, K> extends MapBase<V, K> {
   }
 
   protected context(): QueryContext {
-    return { shape: this.shape(), extractors: this.#extractors }
+    return { shape: this.shape(), extractors: this.extractors }
   }
 
   protected async follow({ key }: FollowOptions, observer: Observer<RawEvent>): Promise<Registration> {

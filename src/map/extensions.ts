@@ -32,15 +32,21 @@ function isClass(value: unknown): value is new (...parameters: unknown[]) => obj
   return typeof value === 'function' && /^class\b/.test(Function.prototype.toString.call(value))
 }
 
+/** As `loadExtension`, but a class stays a class. */
+export async function findExtension(extension: Extension, baseDir: string): Promise<object> {
+  const found = typeof extension === 'string' ? await importNamed(extension, baseDir) : extension
+  if (Object(found) !== found) throw new UpsinkError('CONFIG', `${extension} is no class, object or function`)
+  return found as object
+}
+
 /**
  * Gives an object or a function. A path is relative to `baseDir`, the config file's folder. A class is given as a new
  * instance, made with `parameters`.
  */
 export async function loadExtension(extension: Extension, baseDir: string, ...parameters: unknown[]): Promise<object> {
-  const found = typeof extension === 'string' ? await importNamed(extension, baseDir) : extension
-  if (Object(found) !== found) throw new UpsinkError('CONFIG', `${extension} is no class, object or function`)
+  const found = await findExtension(extension, baseDir)
   try {
-    return isClass(found) ? new found(...parameters) : (found as object)
+    return isClass(found) ? new found(...parameters) : found
   } catch (cause) {
     throw new UpsinkError('CONFIG', `cannot make a ${(found as () => void).name}: ${messageOf(cause)}`, { cause })
   }

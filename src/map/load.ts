@@ -1,3 +1,4 @@
+import { parseValue, stringifyValue } from '../changelog/values.ts'
 import type { MemoryBudget } from '../state/memory-budget.ts'
 import { messageOf, UpsinkError } from '../support/errors.ts'
 import type { MapConfig } from './config/schema.ts'
@@ -5,7 +6,7 @@ import { type Extension, loadExtension, loadFunction } from './extensions.ts'
 import { ENTRY_EVENT_TYPES, type EntryListener, type PartitionLostListener } from './map.ts'
 import type { Extractor } from './query/attribute.ts'
 import type { EvictionComparator } from './store/settings.ts'
-import type { Surroundings } from './user-code.ts'
+import type { Surroundings, UserCode } from './user-code.ts'
 
 /** Where a map runs. */
 export interface MapEnvironment extends Surroundings {
@@ -73,4 +74,14 @@ export async function loadMapExtensions(config: MapConfig, baseDir: string): Pro
       ),
     ),
   }
+}
+
+/** One that throws, or gives what has no JSON, is logged and gives null. */
+export function guardedExtractors({ extractors }: MapExtensions, userCode: UserCode): Map<string, Extractor> {
+  return new Map(
+    [...extractors].map(([name, extractor]) => {
+      const extract: Extractor = (value, key) => parseValue(Buffer.from(stringifyValue(extractor(value, key))))
+      return [name, userCode.guard(`the extractor ${name}`, extract)]
+    }),
+  )
 }
