@@ -3,6 +3,7 @@ import { checkForwarding } from '../../connectors/destinations-check.ts'
 import { forwardingSchema } from '../../connectors/destinations-config.ts'
 import { hazelcastSchema } from '../../connectors/hazelcast/config.ts'
 import { kafkaConnectionSchema } from '../../connectors/kafka/config.ts'
+import { wanTargetsSchema } from '../../connectors/upsink/config.ts'
 import { clusterSchema } from '../cluster/config.ts'
 import { coordinationSchema } from '../coordination/config.ts'
 import { quorumsSchema } from '../map/config/quorum.ts'
@@ -41,6 +42,7 @@ const configShape = z.strictObject({
   coordination: coordinationSchema.prefault({}),
   log: z.strictObject({ level: z.enum(LOG_LEVELS).default('info') }).prefault({}),
   forwarding: forwardingSchema.optional(),
+  'wan-replication': wanTargetsSchema.optional().describe("The other sites that maps' wan-replication-ref names"),
   sinks: z.record(plainName, sinkSchema).default({}).describe('The tables, by name'),
   maps: mapsSchema.default({}).describe('Writable maps that no sink feeds, by name'),
 })

@@ -15,8 +15,14 @@ import { filterPages, limitPages, mergePages, type Pages } from './merge-pages.t
 /** How this process applies a text filter to a sink. */
 export interface RowSearch {
   /** The passing rows of all shards that are served here, if there is a better way to them than a scan. */
-  localPages?(range: ScanRange, where: string): Pages<TableRow>
-  filter(where: string, shape: TableShape): Promise<(key: Buffer, row: Buffer) => boolean>
+  localPages(range: ScanRange, where: string): Pages<TableRow> | undefined
+  scanFilter(range: ScanRange, where: string, shape: TableShape): Promise<ScanFilter>
+}
+
+export interface ScanFilter {
+  /** The part of the range that can hold a passing row. */
+  readonly range: ScanRange
+  passes(key: Buffer, row: Buffer): boolean
 }
 
 type Answerers = {
@@ -77,13 +83,16 @@ export class LocalCalls implements Calls {
 
   async *#rows(shards: LocalShard[], { where, asOfMs, ...range }: RowQuery): Pages<TableRow> {
     if (where === undefined) return yield* mergePages(shards.map((shard) => shard.pages(range, asOfMs)))
-    const { from, to } = range
-    const { shape } = shards.map(({ table }) => table.catalog).find((catalog) => catalog.shape) ?? {}
-    const passes = await this.#search.filter(where, shape ?? { key: [], types: new Map() })
-    const found = asOfMs === undefined ? this.#search.localPages?.({ from, to }, where) : undefined
-    if (!found) return yield* filterPages(this.#rows(shards, { from, to, asOfMs }), ({ key, row }) => passes(key, row))
-    const wanted = new Set(shards.map(({ index }) => index))
-    yield* filterPages(found, ({ key }) => wanted.has(this.#shards.shardOf(key)))
+    const bounds = { from: range.from, to: range.to }
+    const found = asOfMs === undefined ? this.#search.localPages(bounds, where) : undefined
+    if (found) {
+      const wanted = new Set(shards.map(({ index }) => index))
+      return yield* filterPages(found, ({ key }) => wanted.has(this.#shards.shardOf(key)))
+    }
+    const shape = shards.map(({ table }) => table.catalog.shape).find(Boolean)
+    if (!shape) return
+    const { range: narrowed, passes } = await this.#search.scanFilter(bounds, where, shape)
+    yield* filterPages(this.#rows(shards, { ...narrowed, asOfMs }), ({ key, row }) => passes(key, row))
   }
 
   async *#verify(runner: SinkRunner, destination: string): ReturnType<Streamers['verify']> {

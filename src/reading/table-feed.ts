@@ -71,6 +71,8 @@ export function feedOf(table: WholeTable, shards: Shards): TableFeed {
   )
   return {
     shape: () => table.shape,
+    knownShape: () => table.knownShape(),
+    isShared: shards.isShared,
     local: {
       covers: (key) => trusted(table.shardOf(key)) !== undefined,
       commits$: served$.pipe(

@@ -1,9 +1,8 @@
 import { pipeline } from 'node:stream/promises'
+import { HEARTBEAT_MS } from './heartbeat.ts'
 import { HttpError } from './responses.ts'
 import type { Request } from './route.ts'
 
-/** A subscriber that hears nothing for a few of these knows that its connection is dead. */
-export const HEARTBEAT_MS = 5000
 const MOST_SUBSCRIBERS = 512
 
 const subscriberCounts = new WeakMap<object, { count: number }>()

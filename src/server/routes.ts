@@ -1,7 +1,9 @@
+import { MAP_ROUTES } from '../map/standalone/routes.ts'
 import { answerForwarded } from '../reading/remote-calls.ts'
 import type { Sink } from '../service/sink.ts'
 import { readBody } from './body.ts'
 import { CHANGE_ROUTES } from './change-routes.ts'
+import { CLIENT_ROUTES } from './client-routes.ts'
 import { OPERATING_ROUTES } from './operating-routes.ts'
 import { asLines, HttpError, sendJson, sendLines } from './responses.ts'
 import { type Request, type Route, required, sinkOf, wholeNumber } from './route.ts'
@@ -41,7 +43,9 @@ export const ROUTES: readonly Route[] = [
   action('GET', '/sinks/*', () => undefined),
   ...ROW_ROUTES,
   ...CHANGE_ROUTES,
+  ...CLIENT_ROUTES,
   ...OPERATING_ROUTES,
+  ...MAP_ROUTES,
   {
     method: 'GET',
     path: '/sinks/*/dead-letters',

@@ -1,11 +1,13 @@
 import type { Logger } from 'pino'
 import { destinationsOf } from '../../connectors/destinations-settings.ts'
-import type { RowObject } from '../changelog/values.ts'
+import type { RowObject, Value } from '../changelog/values.ts'
 import type { ParsedConfig } from '../config/schema.ts'
 import { Coordination } from '../coordination/coordination.ts'
-import type { RowSchema } from '../normalize/user-stages.ts'
+import type { StandaloneMap } from '../map/standalone/standalone-map.ts'
+import { parseBySchema, type RowSchema } from '../normalize/user-stages.ts'
 import type { Calls } from '../reading/calls.ts'
 import { remoteCalls } from '../reading/remote-calls.ts'
+import { feedOf } from '../reading/table-feed.ts'
 import type { SegmentCaches } from '../segments/index.ts'
 import { Caller } from '../server/caller.ts'
 import { type HttpServer, listen } from '../server/server.ts'
@@ -14,10 +16,12 @@ import { StateFolder } from '../state/state-folder.ts'
 import { type Clock, systemClock } from '../support/clock.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { createLog } from '../support/log.ts'
+import type { Key } from './key-values.ts'
 import { openShards } from './open-shards.ts'
 import { SharedFeatures } from './shard-features.ts'
 import { Sink, type SinkStatus } from './sink.ts'
 import type { SinkRunner } from './sink-runner.ts'
+import { openMap, type ServedMap } from './standalone-maps.ts'
 import { connectorsFor } from './wiring.ts'
 
 export interface StartOptions {
@@ -47,25 +51,29 @@ type RowOf<SinkConfig> = SinkConfig extends { schema: RowSchema<infer Output> } 
 export class Service<Sinks = Record<string, unknown>> {
   /** Locks, semaphores and references, on the engine that the config names. */
   readonly coordination: Coordination
-  readonly #config: ParsedConfig
+  /** @internal */
+  readonly config: ParsedConfig
   readonly #options: ServiceOptions
   readonly #folder: StateFolder
   readonly #budget: MemoryBudget
   readonly #features: SharedFeatures
   readonly #log: Logger
   readonly #sinks = new Map<string, Sink>()
+  readonly #maps = new Map<string, ServedMap>()
   #server: HttpServer | undefined
   #caller: Promise<Caller> | undefined
   #closing: Promise<void> | undefined
 
   private constructor(config: ParsedConfig, options: ServiceOptions, folder: StateFolder) {
-    this.#config = config
+    this.config = config
     this.#options = options
     this.#folder = folder
     this.coordination = new Coordination(config.coordination)
     const names = Object.keys(config.sinks)
     const hasDestinations = names.some((name) => destinationsOf(config, name).length > 0)
-    this.#budget = new MemoryBudget(config.state.memory, names.length, { hasDestinations })
+    this.#budget = new MemoryBudget(config.state.memory, names.length + Object.keys(config.maps).length, {
+      hasDestinations,
+    })
     this.#features = new SharedFeatures(this.#budget, config.state['segment-caches'])
     this.#log = options.logger ?? createLog(config.log.level)
   }
@@ -92,16 +100,18 @@ export class Service<Sinks = Record<string, unknown>> {
     const { rebuild = [], skip = [], isOffline = false } = this.#options
     // All that can refuse a rebuild comes before any state is dropped.
     for (const name of rebuild) await this.#checkRebuild(name)
-    if (this.#config.server) this.#server = await listen(this as Service, this.#config.server, this.#log)
-    const results = await Promise.allSettled(Object.keys(this.#config.sinks).map((name) => this.#open(name)))
+    if (this.config.server) this.#server = await listen(this as Service, this.config.server, this.#log)
+    const results = await Promise.allSettled(Object.keys(this.config.sinks).map((name) => this.#open(name)))
     for (const result of results) if (result.status === 'fulfilled') this.#sinks.set(result.value.name, result.value)
     for (const result of results) if (result.status === 'rejected') throw result.reason
+    for (const sink of this.sinks) await this.#feedMap(sink)
+    if (!isOffline) for (const name of Object.keys(this.config.maps)) this.#maps.set(name, await this.#openMap(name))
     for (const { shards } of this.sinks) shards.start({ isOffline, skip })
     this.#server?.open()
   }
 
   #connectors(name: string): ReturnType<typeof connectorsFor> {
-    return (this.#options.connectors ?? connectorsFor)(this.#config, name, this.#log.child({ sink: name }))
+    return (this.#options.connectors ?? connectorsFor)(this.config, name, this.#log.child({ sink: name }))
   }
 
   async #checkRebuild(name: string): Promise<void> {
@@ -121,23 +131,42 @@ export class Service<Sinks = Record<string, unknown>> {
 
   async #open(name: string): Promise<Sink> {
     const shards = await openShards({
-      config: this.#config,
+      config: this.config,
       name,
       folder: this.#folder,
       budget: this.#budget,
       clock: this.#options.clock ?? systemClock,
       log: this.#log.child({ sink: name }),
-      features: this.#features.for(this.#config.sinks[name]),
+      features: this.#features.for(this.config.sinks[name]),
       url: this.url,
       isRebuilding: this.#options.rebuild?.includes(name) ?? false,
       connectors: () => this.#connectors(name),
     })
     const remote = (url: string): Calls => remoteCalls(() => this.#callerOfInstances(), url, name)
-    return new Sink(name, shards, { schema: this.#config.sinks[name].schema, remote })
+    return new Sink(name, shards, { schema: this.config.sinks[name].schema, remote })
+  }
+
+  #feedMap({ name, fed, table, shards }: Sink): Promise<void> {
+    const { clock = systemClock, isOffline = false } = this.#options
+    const { baseDir, sinks } = this.config
+    const { schema } = sinks[name]
+    const environment = { name, baseDir, clock, log: this.#log.child({ sink: name }), budget: this.#budget, isOffline }
+    return fed.open(
+      this.config,
+      feedOf(table, shards),
+      environment,
+      schema && ((row) => parseBySchema(schema, row) as RowObject),
+    )
+  }
+
+  #openMap(name: string): Promise<ServedMap> {
+    const { clock = systemClock } = this.#options
+    const log = this.#log.child({ map: name })
+    return openMap({ config: this.config, name, stateDir: this.#folder.path, budget: this.#budget, clock, log })
   }
 
   #callerOfInstances(): Promise<Caller> {
-    this.#caller ??= Caller.create(this.#config.server ?? {})
+    this.#caller ??= Caller.create(this.config.server ?? {})
     return this.#caller
   }
 
@@ -164,8 +193,22 @@ export class Service<Sinks = Record<string, unknown>> {
   sink<Row>(name: keyof Sinks & string): Sink<Row>
   sink(name: string): Sink<unknown> {
     const sink = this.#sinks.get(name)
-    if (!sink) throw noSuchSink(name, this.#config)
+    if (!sink) throw noSuchSink(name, this.config)
     return sink
+  }
+
+  /** Those under `maps`, by name. */
+  get maps(): ReadonlyMap<string, ServedMap> {
+    return this.#maps
+  }
+
+  /** A writable map. On the Hazelcast engine it has only the methods of a `WritableMap`, and `status`. */
+  map<V = Value, K = Key>(name: string): StandaloneMap<V, K> {
+    const map: unknown = this.#maps.get(name)
+    if (map) return map as StandaloneMap<V, K>
+    if (this.#sinks.has(name)) throw new UpsinkError('CONFIG', `${name} is a sink; its map is sink('${name}').map.`)
+    const names = [...this.#maps.keys()].join(', ') || 'none'
+    throw new UpsinkError('CONFIG', `There is no map ${name}; under maps the config has ${names}.`)
   }
 
   /** Whether every sink has caught up once, and none has stopped. */
@@ -189,7 +232,10 @@ export class Service<Sinks = Record<string, unknown>> {
   }
 
   async #close(): Promise<void> {
-    const results = await Promise.allSettled([this.#server?.close(), ...this.sinks.map((sink) => sink.close())])
+    const results = await Promise.allSettled([
+      this.#server?.close(),
+      ...[...this.sinks, ...this.#maps.values()].map((part) => part.close()),
+    ])
     await Promise.allSettled([this.coordination.close(), this.#caller?.then((caller) => caller.close())])
     await this.#folder.close()
     for (const result of results) if (result.status === 'rejected') throw result.reason

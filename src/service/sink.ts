@@ -2,7 +2,7 @@ import { mergeMap, type Observable, type Observer, type Subscription } from 'rxj
 import type { TableShape } from '../changelog/columns.ts'
 import { keyJson } from '../changelog/key.ts'
 import { parseRowObject, type RowObject } from '../changelog/values.ts'
-import type { ReadableMap } from '../map/map.ts'
+import type { FedMap } from '../map/fed/fed-map.ts'
 import type { Where } from '../map/query/predicate.ts'
 import { parseBySchema, type RowSchema } from '../normalize/user-stages.ts'
 import type { Difference } from '../outbox/outbox.ts'
@@ -19,7 +19,7 @@ import { type ErrorCode, UpsinkError } from '../support/errors.ts'
 import type { Explanation } from './explain.ts'
 import { encodeKey, type Key } from './key-values.ts'
 import type { Shards } from './shards.ts'
-import { SinkMap, type SinkMapContext } from './sink-map.ts'
+import { SinkMap } from './sink-map.ts'
 import type { RunningStatus } from './sink-runner.ts'
 
 export interface SinkStatus extends Partial<Omit<RunningStatus, 'status'>> {
@@ -64,7 +64,7 @@ export interface TableChange<Row = RowObject> extends RowDifference<Row> {
   readonly timeMs: number
 }
 
-export interface SinkSetup extends SinkMapContext {
+export interface SinkSetup {
   readonly schema: RowSchema | undefined
   /** The calls of the instance at a URL. */
   remote(url: string): Calls
@@ -90,7 +90,7 @@ export class Sink<Row = RowObject> {
     this.name = name
     this.shards = shards
     this.#schema = context.schema
-    this.fed = new SinkMap(name, context)
+    this.fed = new SinkMap(name)
     this.localCalls = new LocalCalls(name, shards, this.fed)
     this.#dispatcher = new Dispatcher(name, shards, this.localCalls, context.remote)
     this.table = new WholeTable(shards, this.#dispatcher)
@@ -105,7 +105,7 @@ export class Sink<Row = RowObject> {
   }
 
   /** The table as a read-only map. The sink needs the setting `map`. */
-  get map(): ReadableMap<Row> {
+  get map(): FedMap<Row> {
     return this.fed.map
   }
 

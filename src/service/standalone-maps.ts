@@ -1,10 +1,13 @@
 import { join } from 'node:path'
 import type { Logger } from 'pino'
+import { stringifyValue, type Value } from '../changelog/values.ts'
 import type { ParsedConfig } from '../config/schema.ts'
+import { ANY_KEY, encodeAnyKey } from '../map/keys.ts'
 import type { WritableMap } from '../map/map.ts'
 import type { StandaloneMapStatus } from '../map/standalone/kept-map.ts'
 import type { MemoryBudget } from '../state/memory-budget.ts'
 import type { Clock } from '../support/clock.ts'
+import type { Key } from './key-values.ts'
 
 /** A map under `maps`, on either engine. */
 export interface ServedMap extends WritableMap {
@@ -26,5 +29,17 @@ export async function openMap({ config, name, stateDir, budget, clock, log }: Ma
   const { StandaloneMap } = await import('../map/standalone/standalone-map.ts')
   // No sink's name starts with a dot.
   const dir = join(stateDir, '.maps', name)
-  return StandaloneMap.open(config.maps[name], { name, dir, baseDir: config.baseDir, root: config, budget, clock, log })
+  const environment = { name, dir, baseDir: config.baseDir, root: config, budget, clock, log }
+  const map = await StandaloneMap.open(config.maps[name], environment)
+  const nearCache = config.maps[name]['near-cache']
+  if (!nearCache?.['cache-local-entries']) return map
+  const { nearCached } = await import('../near-cache/near-cached.ts')
+  return nearCached<Value, Key, typeof map>(map, nearCache, environment, {
+    shape: () => ANY_KEY,
+    encodeKey: encodeAnyKey,
+    isLocal: () => true,
+    fetch: (key) =>
+      map.get(key).then((value) => (value === undefined ? undefined : Buffer.from(stringifyValue(value)))),
+    revive: (value) => value,
+  })
 }

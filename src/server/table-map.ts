@@ -1,0 +1,51 @@
+import { NO_TYPES } from '../changelog/columns.ts'
+import { parseValue } from '../changelog/values.ts'
+import { decodeKey } from '../map/keys.ts'
+import type { EntryView, Page, PageQuery, PartitionLostListener, Registration } from '../map/map.ts'
+import { PagePicker } from '../map/query/paging.ts'
+import type { TableRow } from '../outbox/host.ts'
+import { encodeKey, type Key } from '../service/key-values.ts'
+import type { Sink } from '../service/sink.ts'
+
+/** The reads of a map that a remote client cannot make of rows, for a sink with a map or without. */
+export class TableMap {
+  readonly #sink: Sink
+
+  constructor(sink: Sink) {
+    this.#sink = sink
+  }
+
+  size(): Promise<number> {
+    return this.#sink.table.size()
+  }
+
+  async page(query: PageQuery): Promise<Page<unknown>> {
+    const { table, fed } = this.#sink
+    const shape = (await table.knownShape()) ?? { key: [], types: NO_TYPES }
+    const picker = new PagePicker<TableRow>(query, () => ({ shape, extractors: fed.extractors }))
+    for await (const rows of table.pages({ from: picker.firstKey, where: await fed.textOf(query.where) })) {
+      for (const { key, row } of rows) picker.offer({ key, row })
+      if (picker.isByKey && picker.isFull) break
+    }
+    const { rows, next } = picker.page()
+    return { entries: rows.map(({ key, row }) => [decodeKey(shape, key) as Key, parseValue(row)]), next }
+  }
+
+  async getEntryView(key: Key): Promise<EntryView<unknown> | undefined> {
+    const { table, fed } = this.#sink
+    const shape = await table.knownShape()
+    const encoded = shape && encodeKey(shape, key, false)
+    const row = encoded && (await table.get(encoded))
+    if (!row) return undefined
+    const facts = fed.config && (await fed.map.getEntryView(key))
+    const none = { costBytes: 0, version: 0, ttlMs: 0, maxIdleMs: 0 } as EntryView<unknown>
+    return { ...none, ...facts, key: decodeKey(shape, encoded) as Key, value: parseValue(row) }
+  }
+
+  async addPartitionLostListener(listener: PartitionLostListener): Promise<Registration> {
+    const { name, fed, shards } = this.#sink
+    if (fed.config) return fed.map.addPartitionLostListener(listener)
+    const subscription = shards.lost$.subscribe((partition) => listener({ map: name, partition }))
+    return { remove: async () => subscription.unsubscribe() }
+  }
+}
