@@ -1,3 +1,4 @@
+import { UpsinkError } from '../support/errors.ts'
 import { changeCells } from './change-cells.ts'
 import { withService } from './service-client.ts'
 import { printPages, rowCells } from './text-table.ts'
@@ -25,7 +26,9 @@ export function get(sink: string, key: string[], { config, asOf, json }: GetOpti
 
 export function query(sink: string, options: QueryOptions): Promise<void> {
   const { config, json, from, to, limit, where, asOf, since, until } = options
-  const isDiff = since !== undefined || until !== undefined
+  const isDiff = since !== undefined
+  if (!isDiff && until !== undefined)
+    throw new UpsinkError('CONFIG', '--until needs --since. For one moment, use --as-of.')
   return withService(config, sink, async (client) => {
     const pages = client.pages('GET', [sink, isDiff ? 'diff' : 'rows'], {
       ...{ from, to, limit },
