@@ -7,7 +7,7 @@ import type { Link } from './link.ts'
 
 const RECONNECTING = { ...DEFAULT_RETRY, maxMs: 2000 }
 
-/** `open` says that no later event is missed until `lost`. */
+/** `open` says that no later event is missed until `lost`, which also follows each attempt that fails. */
 export type StreamEvent = 'open' | 'lost' | { readonly name: string; readonly data: Buffer }
 
 /**
@@ -28,28 +28,24 @@ export function eventStream(
       const headers = resumes && lastId !== undefined ? { 'last-event-id': lastId } : {}
       let fields: { id?: string; name?: string; data?: Buffer } = {}
       let isOpen = false
-      try {
-        for await (const lines of link.lines({ path, headers, signal: connection.signal }, 2.5 * HEARTBEAT_MS)) {
-          if (!isOpen) {
-            await prepare?.()
-            isOpen = true
-            backoff.reset()
-            subscriber.next('open')
-          }
-          for (const line of lines) {
-            const head = line.toString('latin1', 0, 7)
-            if (head.startsWith('data: ')) fields.data = line.subarray(6)
-            else if (head.startsWith('id: ')) fields.id = line.toString('latin1', 4)
-            else if (head === 'event: ') fields.name = line.toString('latin1', 7)
-            else if (line.length === 0) {
-              lastId = fields.id ?? lastId
-              if (fields.data) subscriber.next({ name: fields.name ?? 'message', data: fields.data })
-              fields = {}
-            }
+      for await (const lines of link.lines({ path, headers, signal: connection.signal }, 2.5 * HEARTBEAT_MS)) {
+        if (!isOpen) {
+          await prepare?.()
+          isOpen = true
+          backoff.reset()
+          subscriber.next('open')
+        }
+        for (const line of lines) {
+          const head = line.toString('latin1', 0, 7)
+          if (head.startsWith('data: ')) fields.data = line.subarray(6)
+          else if (head.startsWith('id: ')) fields.id = line.toString('latin1', 4)
+          else if (head === 'event: ') fields.name = line.toString('latin1', 7)
+          else if (line.length === 0) {
+            lastId = fields.id ?? lastId
+            if (fields.data) subscriber.next({ name: fields.name ?? 'message', data: fields.data })
+            fields = {}
           }
         }
-      } finally {
-        if (isOpen) subscriber.next('lost')
       }
     }
 
@@ -61,6 +57,7 @@ export function eventStream(
           const isNews = backoff.failures === 0 && !subscriber.closed && !link.isClosed
           if (isNews) link.log.warn({ path, cause: messageOf(error) }, 'connecting again')
         })
+        subscriber.next('lost')
         await backoff.wait(connection.signal).catch(() => undefined)
       }
     }

@@ -74,11 +74,10 @@ export class RemoteMap<V = Value, K = Key> extends MapBase<V, K> {
     this.#cache = cache
     if (!cache.config['invalidate-on-change']) return
     const invalidate = (event: StreamEvent): void => {
-      if (typeof event === 'string') return cache.restart(event === 'open')
-      const { key } = parseValue(event.data) as unknown as Change
+      const key = typeof event === 'string' ? undefined : (parseValue(event.data) as unknown as Change).key
       const encoded = key === undefined || !this.#description.isSettled ? undefined : this.encodeKey(key as K)
       if (encoded) cache.invalidate(encoded)
-      else cache.restart(true)
+      else cache.restart(event !== 'lost')
     }
     const events$ = this.#changes('?only=keys', false).pipe(tap(invalidate), share())
     events$.subscribe({ error: () => cache.restart(false), complete: () => cache.restart(false) })
@@ -211,7 +210,10 @@ export class RemoteMap<V = Value, K = Key> extends MapBase<V, K> {
     const subscription = events$
       .pipe(filter((event) => typeof event !== 'string'))
       .subscribe({ error: () => undefined, ...observer, next: ({ data }) => observer.next?.(data) })
-    await opened
+    if ((await opened) === 'lost') {
+      subscription.unsubscribe()
+      throw new UpsinkError('UNAVAILABLE', `Cannot listen to ${this.name} just now; the client's log says why.`)
+    }
     return { remove: async () => subscription.unsubscribe() }
   }
 
