@@ -97,8 +97,8 @@ export class KeptMap<V, K> extends MemoryMap<V, K> {
     this.keeper.dropped(key)
   }
 
-  protected override async getMissing(key: Buffer): Promise<V | undefined> {
-    const [value] = (await this.loader?.readThrough([key])) ?? []
+  protected override async getMissing(key: K): Promise<V | undefined> {
+    const [value] = (await this.loader?.readThrough([this.encodeKey(key)])) ?? []
     return this.decoded(value)
   }
 

@@ -44,17 +44,18 @@ export function merge(policy: MergePolicy, held: Held | undefined, incoming: Inc
   if (isSameWrite(held.version, incoming.version) && held.state === 'dropped') return take('none')
   const isSuccessor = hasSeen(incoming.version, held.version)
   if (hasSeen(held.version, incoming.version)) {
-    return isSuccessor && isLater(incoming.version, held.version) ? take('all') : learn(held.version, incoming.version)
+    const isRival = isSuccessor && !isSameWrite(held.version, incoming.version)
+    if (isRival && isLater(incoming.version, held.version)) return take('all')
+    const version = including(held.version, incoming.version)
+    // Three outcomes could each know better than the next, unless what an echo knows is passed on.
+    return isRival || knowsMore(version, held.version) ? { takesIncoming: false, version, audience: 'all' } : undefined
   }
   if (!wins(policy, held, incoming, isSuccessor)) return undefined
   return take(isSuccessor ? 'republishing' : 'all')
 }
 
-/** Three outcomes could each know better than the next, unless what an echo knows is passed on. */
-function learn(held: Version, echo: Version): Verdict | undefined {
-  const version = including(held, echo)
-  const isNews = Object.entries(version.seen).some(([site, count]) => (held.seen[site] ?? -1) < count)
-  return isNews ? { takesIncoming: false, version, audience: 'all' } : undefined
+function knowsMore(one: Version, other: Version): boolean {
+  return Object.entries(one.seen).some(([site, count]) => (other.seen[site] ?? -1) < count)
 }
 
 function wins(policy: MergePolicy, held: Held, { version, isRemoval }: Incoming, isSuccessor: boolean): boolean {
