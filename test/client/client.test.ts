@@ -127,7 +127,8 @@ test('a fetch that raced an invalidation is not kept', async () => {
   const { client, relay, write } = await served([1, 2].map((id) => ({ id, v: 1 })))
   const orders = await client.map('orders', { 'near-cache': {} })
   await orders.get(2)
-  const held: (() => void)[] = (relay.held = [])
+  const held: (() => void)[] = []
+  relay.held = held
   const racing = orders.get(1)
   await eventually(() => expect(held).not.toEqual([]))
   await write('+U', { id: 1, v: 2 })
