@@ -114,7 +114,7 @@ export class Follower {
     const [host, shelf] = [this.#host, this.#shelf]
     const isFollowing = !this.#signal.aborted && !shelf.damage
     // The next image will cover these commits, whenever it is taken.
-    if (shelf.damage && !this.#following.isBusy) host.release(this.#durableSequence)
+    if (!shelf.isContinuous && !this.#following.isBusy) host.release(this.#durableSequence)
     if (isFollowing && shelf.isContinuous && host.bytesAfter(this.#sequence) >= MOST_UNREAD_BYTES) {
       this.#endHold ??= host.holdIntake('the segments are behind')
     } else {

@@ -9,7 +9,7 @@ interface Input {
   readonly rank: number
 }
 
-/** Several runs as one, seen at a time: versions that are newer than that are passed over. */
+/** Several runs as one, in the order of versions. Each move is short, so that its caller decides how far to go. */
 export class Merge {
   readonly #timeMs: number
   readonly #all: readonly Input[]
@@ -24,7 +24,7 @@ export class Merge {
     this.#queue = [...this.#all]
   }
 
-  /** For `nextKey`. `runs` go from the newest to the oldest. */
+  /** For what each key had at a time. `runs` go from the newest to the oldest. */
   static at(timeMs: number, runs: readonly Run[], allowance: Allowance): Merge {
     const cursors = runs.flatMap((run) => (run.fromMs <= timeMs ? run.cursors(timeMs, allowance) : []))
     return new Merge(cursors, timeMs)
@@ -43,26 +43,34 @@ export class Merge {
 
   /** Goes to the first key that is not before this one. It must be the first call. */
   start(key: Uint8Array): void {
-    const place = new Place().set(key, this.#timeMs)
-    this.#queue = this.#queue.filter(({ cursor }) => cursor.seek(place) && this.#passNewer(cursor)).sort(compareInputs)
+    const place = this.#place.set(key, this.#timeMs)
+    this.#queue = this.#queue.filter(({ cursor }) => cursor.seek(place)).sort(compareInputs)
   }
 
-  /** Goes on to the first key that is not before the place's, whose time must be the merge's. */
+  /** Goes on to the first version that is not before the place. */
   skipTo(place: Place): void {
     for (let cursor = this.current; cursor && place.isAfter(cursor.view, cursor.at); cursor = this.current)
-      this.#requeue(0, cursor.seek(place) && this.#passNewer(cursor))
+      this.#requeue(0, cursor.seek(place))
   }
 
   nextVersion(): void {
     this.#requeue(0, this.#queue[0].cursor.next())
   }
 
+  /** Moves on if the current version is newer than the merge's time. If not, it is what its key had then. */
+  passNewer(): boolean {
+    const { cursor } = this.#queue[0]
+    if (timeMsAt(cursor.view, cursor.at) <= this.#timeMs) return false
+    this.#passUntil(0, this.#timeMs)
+    return true
+  }
+
   nextKey(): void {
     const queue = this.#queue
     const { cursor } = queue[0]
     while (queue.length > 1 && compareKeys(cursor.view, cursor.at, queue[1].cursor.view, queue[1].cursor.at) === 0)
-      this.#requeue(1, this.#leaveKey(queue[1].cursor))
-    this.#requeue(0, this.#leaveKey(cursor))
+      this.#passUntil(1, -FOREVER)
+    this.#passUntil(0, -FOREVER)
   }
 
   close(): void {
@@ -71,23 +79,13 @@ export class Merge {
     for (const { cursor } of this.#all) cursor.close()
   }
 
-  /** A key can have millions of versions, so they are left by a search and not one by one. */
-  #leaveKey(cursor: Cursor): boolean {
+  /** Moves an input past its key's versions after a time. There can be millions, so that is a search. */
+  #passUntil(index: number, timeMs: number): void {
+    const { cursor } = this.#queue[index]
     const hasMore = cursor.hasDistinctKeys
       ? cursor.next()
-      : cursor.seek(this.#place.setFrom(cursor.view, cursor.at, -FOREVER))
-    return hasMore && this.#passNewer(cursor)
-  }
-
-  #passNewer(cursor: Cursor): boolean {
-    const timeMs = this.#timeMs
-    while (timeMsAt(cursor.view, cursor.at) > timeMs) {
-      const hasMore = cursor.hasDistinctKeys
-        ? cursor.next()
-        : cursor.seek(this.#place.setFrom(cursor.view, cursor.at, timeMs))
-      if (!hasMore) return false
-    }
-    return true
+      : cursor.seek(this.#place.setFrom(cursor.view, cursor.at, timeMs))
+    this.#requeue(index, hasMore)
   }
 
   /** Finds the place of an input that has moved on. */

@@ -46,6 +46,8 @@ export class Segments {
   readonly #compactor: Compactor
   readonly #closing = new AbortController()
   readonly #walks = new Set<Walk<unknown>>()
+  /** Ends the walk of a scan that its caller dropped unfinished, which would else pin its files for good. */
+  readonly #dropped = new FinalizationRegistry<Walk<unknown>>((walk) => this.#endWalk(walk))
   readonly #place = new Place()
   #closed: Promise<void> | undefined
 
@@ -153,6 +155,8 @@ export class Segments {
       this.#walks.add(begun)
       return begun
     })
+    const lifeline = {}
+    this.#dropped.register(lifeline, walk, lifeline)
     try {
       for (let turnEndMs = performance.now() + TURN_MS; ; ) {
         if (this.#closed) throw this.#closing.signal.reason
@@ -164,9 +168,14 @@ export class Segments {
         turnEndMs = performance.now() + TURN_MS
       }
     } finally {
-      this.#walks.delete(walk)
-      walk.close()
+      this.#dropped.unregister(lifeline)
+      this.#endWalk(walk)
     }
+  }
+
+  #endWalk(walk: Walk<unknown>): void {
+    this.#walks.delete(walk)
+    walk.close()
   }
 
   /** Runs a synchronous read once what the table held at that time is all here, and can no longer change. */

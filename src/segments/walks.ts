@@ -8,7 +8,7 @@ import { keyEndAt, Place, timeMsAt, VERSION_HEADER_BYTES } from './version.ts'
 
 const MOST_PAGE_BYTES = 2 ** 17
 /** Bounds the work for a page also where most keys give it nothing. */
-const MOST_PAGE_KEYS = 2048
+const MOST_PAGE_STEPS = 2048
 /** No column's value starts with this byte, so it sorts after every key that a prefix begins. */
 const PAST_PREFIX = Buffer.of(0xff)
 
@@ -43,12 +43,13 @@ export abstract class Walk<Item> {
       this.start(this.#from)
     }
     const page: Item[] = []
-    for (let keys = 0, bytes = 0; keys < MOST_PAGE_KEYS && bytes < MOST_PAGE_BYTES; keys++) {
+    for (let steps = 0, bytes = 0; steps < MOST_PAGE_STEPS && bytes < MOST_PAGE_BYTES; steps++) {
       const cursor = merge.current
       if (cursor === undefined || (end !== undefined && !end.isAfter(cursor.view, cursor.at))) {
         this.#wanted = 0
         break
       }
+      if (merge.passNewer()) continue
       bytes += cursor.end - cursor.at
       const item = this.itemAt(cursor)
       if (item !== undefined) {

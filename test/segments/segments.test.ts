@@ -1,5 +1,7 @@
 import { mkdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs'
 import { basename, join } from 'node:path'
+import { setFlagsFromString } from 'node:v8'
+import { runInNewContext } from 'node:vm'
 import { describe, expect, test } from 'vitest'
 import { eventually, put, range, remove } from '../outbox/fake-host.ts'
 import { copyAsIfKilled, scratchDir } from '../support/scratch.ts'
@@ -52,6 +54,32 @@ describe('reading', () => {
     await segments.flush()
     expect(await rowsOf(segments, {}, host.nowMs - 5000)).toEqual(['{"id":1,"v":4999}', '{"id":2,"v":4999}'])
     expect(caches.stats().blockTree.misses).toBeLessThan(10)
+  })
+
+  test('a short range of the past is read without the rows that changed after it', async () => {
+    const [host, caches] = [new Host(), cachesOf({ 'block-tree': 0 })]
+    const segments = await host.segments(caches)
+    for (const v of ['a', 'b']) host.commit(...range(5000).map((id) => put(id, v)))
+    await segments.flush()
+    expect(await rowsOf(segments, { limit: 1 }, host.nowMs - 1)).toEqual(['{"id":0,"v":"a"}'])
+    expect(await diffOf(segments, { to: keyOf(2) }, host.nowMs - 1)).toHaveLength(3)
+    expect(caches.stats().blockTree.misses).toBeLessThan(10)
+  })
+
+  test('a scan that its caller drops is ended by the collector', async () => {
+    const [host, caches] = [new Host(), cachesOf()]
+    const segments = await host.segments(caches)
+    host.commit(...range(5000).map((id) => put(id, 0)))
+    await segments.flush()
+    setFlagsFromString('--expose-gc')
+    const collect = runInNewContext('gc')
+    const kept = segments.pages()
+    let seen = (await kept.next()).value.length
+    const pins = pinsOf(caches)
+    await (() => segments.pages().next())()
+    await eventually(() => collect() ?? pinsOf(caches) === pins)
+    for await (const page of kept) seen += page.length
+    expect([seen, pinsOf(caches)]).toEqual([5000, 0])
   })
 
   test('a scan that is left early, or cut by a close, leaves no pin', async () => {

@@ -15,7 +15,7 @@
 // big-endian number would read them, so a search seldom has to look at an entry.
 //
 // Only nodes of height 1 have a filter: a Bloom filter, in 32-byte lines, of the keys in their blocks. `hashBytes` of a key,
-// unsigned, modulo the number of lines, picks its line. Then, five times, h becomes `mixHash(h, FILTER_SALT)` and its top
+// h, picks its line: (h >>> 1) modulo the number of lines. Then, five times, h becomes `mixHash(h, FILTER_SALT)` and its top
 // byte numbers a bit of that line, the lowest bit of the first byte being 0.
 //
 // Each node's checksum is in its parent, and the footer's is also in the manifest. So a sound node in the wrong place, or
@@ -148,7 +148,7 @@ function writeFilter(out: ByteWriter, lineCount: number, keyHashes: readonly num
   const { bytes } = out
   bytes.fill(0, filterAt, out.length)
   for (let hash of keyHashes) {
-    const lineAt = filterAt + ((hash >>> 0) % lineCount) * FILTER_LINE_BYTES
+    const lineAt = filterAt + ((hash >>> 1) % lineCount) * FILTER_LINE_BYTES
     for (let probe = 0; probe < FILTER_PROBES; probe++) {
       hash = mixHash(hash, FILTER_SALT)
       bytes[lineAt + (hash >>> 27)] |= 1 << ((hash >>> 24) & 7)
@@ -165,7 +165,7 @@ export function mayHoldKey(node: DataView, place: Place): boolean {
   const filterAt = nodeOverheadBytes(entryCount(node)) + prefixLength(node)
   const lineCount = ((entryStart(node, 0) - filterAt) / FILTER_LINE_BYTES) | 0
   let hash = keyHashAt(place.view, 0)
-  const lineAt = filterAt + ((hash >>> 0) % lineCount) * FILTER_LINE_BYTES
+  const lineAt = filterAt + ((hash >>> 1) % lineCount) * FILTER_LINE_BYTES
   for (let probe = 0; probe < FILTER_PROBES; probe++) {
     hash = mixHash(hash, FILTER_SALT)
     if ((node.getUint8(lineAt + (hash >>> 27)) & (1 << ((hash >>> 24) & 7))) === 0) return false

@@ -106,9 +106,12 @@ export class Segment implements Run {
   }
 
   #pin(cache: PageCache, view: DataView, linkAt: number, allowance: Allowance): Page {
+    const cached = this.#pages && cache.find(this.#pages, linkedOffset(view, linkAt))
+    return cached ?? this.#load(cache, view, linkAt, allowance)
+  }
+
+  #load(cache: PageCache, view: DataView, linkAt: number, allowance: Allowance): Page {
     const offset = linkedOffset(view, linkAt)
-    const cached = this.#pages && cache.find(this.#pages, offset)
-    if (cached) return cached
     const lengthBytes = linkedLength(view, linkAt)
     allowance.bytes -= lengthBytes
     return cache.load(allowance.bytes >= 0 ? this.#pages : undefined, offset, lengthBytes, (bytes) => {

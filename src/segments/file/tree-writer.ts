@@ -3,9 +3,11 @@ import { crc32 } from '../../support/checksums.ts'
 import { keyEndAt } from '../version.ts'
 import { keyHashAt, LINK_BYTES, nodeOverheadBytes, writeLink, writeNode } from './format.ts'
 
-/** A point read that misses the cache reads and checks a whole block, so they are small. Long entries make larger ones. */
-const BLOCK_BYTES = 2000
-const INNER_NODE_BYTES = 4000
+/**
+ * When a node is full, by its height. A point read that misses the cache reads and checks a whole node, so the many low
+ * ones are small; the few high ones stay cached, and are large so that the tree is shallow. Long entries exceed these.
+ */
+const FULL_BYTES = [2000, 4000, 32_000]
 const NO_KEYS: readonly number[] = []
 
 /** The end of a file that is being written. */
@@ -48,10 +50,10 @@ export class TreeWriter {
   }
 
   #startEntry(height: number, entryBytes: number): ByteWriter {
-    this.#nodes[height] ??= { entries: new ByteWriter(INNER_NODE_BYTES), starts: [] }
+    this.#nodes[height] ??= { entries: new ByteWriter(FULL_BYTES[0]), starts: [] }
     const node = this.#nodes[height]
     const count = node.starts.length
-    const fullBytes = height === 0 ? BLOCK_BYTES : INNER_NODE_BYTES
+    const fullBytes = FULL_BYTES[Math.min(height, FULL_BYTES.length - 1)]
     // With fewer than two children to a node, long keys would make the tree grow upwards without end.
     const mayClose = count >= (height === 0 ? 1 : 2)
     if (mayClose && nodeOverheadBytes(count + 1) + node.entries.length + entryBytes > fullBytes) this.#closeNode(height)
