@@ -6,7 +6,9 @@ export type Alarm = 'member-left' | 'disconnected' | 'emptied' | 'merged'
 /** Listens for all that can take rows from a map behind its writer's back. Gives the way to stop. */
 export async function listenForAlarms(link: Link, map: RawMap, raise: (alarm: Alarm) => void): Promise<() => void> {
   const { client } = link
-  const subscription = link.events$.subscribe((event) => event !== 'connected' && raise(event))
+  const subscription = link.events$.subscribe(
+    (event) => (event === 'disconnected' || event === 'member-left') && raise(event),
+  )
   const stops: (() => Promise<unknown>)[] = [async () => subscription.unsubscribe()]
   // A member that has gone has forgotten its listeners anyway.
   const stop = (): void => {

@@ -41,6 +41,7 @@ interface InvocationService {
 export type Client = Hazelcast.Client & {
   getInvocationService(): InvocationService
   getPartitionService(): { getPartitionOwner(partition: number): object | undefined }
+  getListenerService(): { registerListener(codec: object, onEvent: (event: Message) => void): Promise<string> }
   getClusterService(): { waitForInitialMemberList(): Promise<void> }
   getConnectionManager(): {
     connectToAllClusterMembers(): Promise<void>
@@ -70,6 +71,9 @@ const INNER_MODULES = [
   'codec/MapDeleteCodec',
 ]
 
+/** The message's type, its correlation id and its partition. */
+const HEAD_BYTES = 16
+
 const load = createRequire(import.meta.url)
 let loaded: Library | undefined
 
@@ -90,4 +94,16 @@ export function library(): Library {
   const inner = INNER_MODULES.map((path) => load(`hazelcast-client/lib/${path}`))
   loaded = Object.assign({ api: load('hazelcast-client') }, ...inner) as Library
   return loaded
+}
+
+/** A request that is safe to repeat, for which the client has no codec: its fields of fixed size, then a frame for each other. */
+export function requestOf(type: number, fixed: Buffer, ...others: Buffer[]): Message {
+  const { ClientMessage, Frame } = library()
+  const request = ClientMessage.createForEncode()
+  const head = Frame.createInitialFrame(HEAD_BYTES + fixed.length)
+  fixed.copy(head.content, HEAD_BYTES)
+  for (const frame of [head, ...others.map((content) => new Frame(content))]) request.addFrame(frame)
+  request.setMessageType(type)
+  request.setRetryable(true)
+  return request
 }

@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events'
 import type { ClientConfig, IMap } from 'hazelcast-client'
-import { type Observable, Subject } from 'rxjs'
+import { fromEvent, type Observable, Subject, takeUntil } from 'rxjs'
 import { abortable, firstOf, until } from '../../src/outbox/waiting.ts'
 import { systemClock } from '../../src/support/clock.ts'
 import { messageOf, UpsinkError } from '../../src/support/errors.ts'
@@ -11,7 +11,7 @@ import { type Client, type Data, library } from './library.ts'
 /** A map whose keys and values stay bytes. A missing value is null. */
 export type RawMap = IMap<Data, Data>
 
-export type ClusterEvent = 'connected' | 'disconnected' | 'member-left'
+export type ClusterEvent = 'connected' | 'disconnected' | 'member-joined' | 'member-left'
 
 const WARNING_LEVEL = 1
 
@@ -19,6 +19,7 @@ const WARNING_LEVEL = 1
 export class Link {
   readonly client: Client
   readonly settings: HazelcastConnection
+  /** Completes when the link closes. */
   readonly events$: Observable<ClusterEvent>
   readonly #lastWarning: () => string
   readonly #closed = new AbortController()
@@ -32,11 +33,11 @@ export class Link {
   ) {
     this.client = client
     this.settings = settings
-    this.events$ = events$
+    this.events$ = events$.pipe(takeUntil(fromEvent(this.#closed.signal, 'abort')))
     this.#lastWarning = lastWarning
     setMaxListeners(0, this.#closed.signal)
     events$.subscribe((event) => {
-      if (event === 'disconnected') this.#ready = undefined
+      if (event === 'disconnected' || event === 'member-joined') this.#ready = undefined
     })
   }
 
@@ -60,7 +61,9 @@ export class Link {
         debug: ignore,
         trace: ignore,
       },
-      membershipListeners: [{ memberRemoved: () => events$.next('member-left') }],
+      membershipListeners: [
+        { memberAdded: () => events$.next('member-joined'), memberRemoved: () => events$.next('member-left') },
+      ],
       lifecycleListeners: [
         (state) => {
           if (state === api.LifecycleState.CONNECTED) events$.next('connected')

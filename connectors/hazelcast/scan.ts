@@ -3,11 +3,10 @@
 // of i32, little-endian, and the first of its last pair is negative at the end of the partition.
 
 import { dataOf } from './data.ts'
-import { type Data, library, type Message } from './library.ts'
+import { type Data, type Message, requestOf } from './library.ts'
 import type { Link } from './link.ts'
 
 const FETCH_ENTRIES = 0x01_38_00
-const PAGE_SIZE_AT = 16
 const PAGE_ENTRIES = 500
 const PARTITIONS_AT_ONCE = 8
 
@@ -18,22 +17,10 @@ interface Cursor {
   readonly pointers: Buffer
 }
 
-function firstPointers(): Buffer {
-  const pointers = Buffer.alloc(8)
-  pointers.writeInt32LE(2 ** 31 - 1, 0)
-  pointers.writeInt32LE(-1, 4)
-  return pointers
-}
-
-function requestOf(map: string, pointers: Buffer): Message {
-  const { ClientMessage, Frame } = library()
-  const request = ClientMessage.createForEncode()
-  const head = Frame.createInitialFrame(PAGE_SIZE_AT + 4)
-  head.content.writeInt32LE(PAGE_ENTRIES, PAGE_SIZE_AT)
-  for (const frame of [head, new Frame(Buffer.from(map)), new Frame(pointers)]) request.addFrame(frame)
-  request.setMessageType(FETCH_ENTRIES)
-  request.setRetryable(true)
-  return request
+function integers(...values: number[]): Buffer {
+  const bytes = Buffer.alloc(4 * values.length)
+  for (const [index, value] of values.entries()) bytes.writeInt32LE(value, 4 * index)
+  return bytes
 }
 
 function readPage(response: Message): { pointers: Buffer; entries: RawEntry[] } {
@@ -52,10 +39,11 @@ export async function* scanMap(link: Link, map: string): AsyncIterable<RawEntry[
   const invocations = link.client.getInvocationService()
   const cursors: Cursor[] = Array.from({ length: link.partitionCount }, (_, partition) => ({
     partition,
-    pointers: firstPointers(),
+    pointers: integers(2 ** 31 - 1, -1),
   }))
   const advance = async ({ partition, pointers: from }: Cursor): Promise<RawEntry[]> => {
-    const { pointers, entries } = await invocations.invokeOnPartition(requestOf(map, from), partition, readPage)
+    const request = requestOf(FETCH_ENTRIES, integers(PAGE_ENTRIES), Buffer.from(map), from)
+    const { pointers, entries } = await invocations.invokeOnPartition(request, partition, readPage)
     if (pointers.readInt32LE(pointers.length - 8) >= 0) cursors.push({ partition, pointers })
     return entries
   }

@@ -7,7 +7,7 @@ import { type CoordinationSettings, coordinationSchema } from './config.ts'
 import { EmbeddedStore } from './embedded-store.ts'
 import { FencedLock } from './fenced-lock.ts'
 import { Group } from './group.ts'
-import { etcdOf, placementOf } from './placement.ts'
+import { etcdOf, isLockShared, placementOf } from './placement.ts'
 import { Semaphore } from './semaphore.ts'
 import type { CoordinationStore } from './store.ts'
 
@@ -49,7 +49,7 @@ export class Coordination {
 
   /** Whether other processes see this lock. */
   isShared(lock: string): boolean {
-    return etcdOf(this.#settings, placementOf(this.#settings, 'lock', lock).group) !== undefined
+    return isLockShared(this.#settings, lock)
   }
 
   /** Lets go of all that it holds, and refuses all who wait. */

@@ -10,6 +10,7 @@
 import { UpsinkError } from '../support/errors.ts'
 
 export const DEFAULT_GROUP = 'default'
+export const RESTORES_SEMAPHORE = 'restores'
 export const PERMITS_LEAF = 'permits'
 export const EXPECTED_NAME =
   'expected object or object@group: up to 500 characters with no "@", and a group of up to 100 letters, digits, "_", "-" or "."'
@@ -22,6 +23,11 @@ export interface ObjectName {
   readonly object: string
   /** Undefined if the name has none. */
   readonly group: string | undefined
+}
+
+/** The lock that elects the process which runs a shared map's store. */
+export function storeLockName(map: string): string {
+  return `map-store.${map}`
 }
 
 export function isObjectName(name: unknown): name is string {

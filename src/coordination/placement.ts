@@ -26,3 +26,8 @@ export function placementOf(settings: CoordinationSettings, kind: QueueKind | 'r
 export function etcdOf(settings: CoordinationSettings, group: string): EtcdSettings | undefined {
   return Object.entries(settings.groups).find(([name]) => groupName(name) === group)?.[1].etcd ?? settings.etcd
 }
+
+/** Whether other processes see this lock. */
+export function isLockShared(settings: CoordinationSettings, lock: string): boolean {
+  return etcdOf(settings, placementOf(settings, 'lock', lock).group) !== undefined
+}

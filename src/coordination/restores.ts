@@ -2,8 +2,8 @@ import type { Logger } from 'pino'
 import { hasCode } from '../support/errors.ts'
 import type { Hold } from './claim.ts'
 import type { Coordination } from './coordination.ts'
+import { RESTORES_SEMAPHORE } from './names.ts'
 
-export const RESTORES_SEMAPHORE = 'restores'
 const DEFAULT_PERMITS = 2
 
 /**

@@ -5,6 +5,8 @@ import type { CoordinationStore, Lease } from './store.ts'
 /** The share of a lease that the client does not count on, since the server's clock may run faster than its own. */
 const DRIFT_MARGIN = 0.05
 
+type Renewer = Pick<CoordinationStore, 'renew'>
+
 export interface SessionTiming {
   readonly ttlMs: number
   readonly heartbeatMs: number
@@ -34,14 +36,14 @@ export interface LeaseOwner {
  */
 export class SessionLease {
   readonly id: string
-  readonly #store: CoordinationStore
+  readonly #store: Renewer
   readonly #owner: LeaseOwner
   readonly #trustedMs: number
   #sinceRenewal: Stopwatch
   #deadline: NodeJS.Timeout | undefined
   #lastFailure = ''
 
-  constructor(store: CoordinationStore, lease: Lease, sinceAsked: Stopwatch, owner: LeaseOwner) {
+  constructor(store: Renewer, lease: Lease, sinceAsked: Stopwatch, owner: LeaseOwner) {
     this.id = lease.id
     this.#store = store
     this.#owner = owner

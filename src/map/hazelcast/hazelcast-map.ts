@@ -1,0 +1,189 @@
+import { isSameJson } from '../../outbox/comparison.ts'
+import { UpsinkError } from '../../support/errors.ts'
+import { ANY_KEY, decodeKey, idOf } from '../keys.ts'
+import type { EntryProcessor, Expiry, WritableMap } from '../map.ts'
+import { rowFilter } from '../query/filter.ts'
+import type { Where } from '../query/predicate.ts'
+import { toPredicate } from '../query/where.ts'
+import { runProcessor } from '../standalone/processor.ts'
+import { checkExpiry, encodeValue } from '../standalone/values.ts'
+import { wholeSeconds } from './direct-entries.ts'
+import { allEnded, type Decide, dataOfKey, type Edit, inChunks, type KeyedEdit } from './entries.ts'
+import { SharedMap } from './shared-map.ts'
+
+/** A writable map that processes share through a Hazelcast cluster. Each call is atomic for each of its keys. */
+export class HazelcastMap<V, K> extends SharedMap<V, K> implements WritableMap<V, K> {
+  async put(key: K, value: V, expiry?: Expiry): Promise<V | undefined> {
+    const edit = this.#setting(key, value, expiry)
+    const before = await this.#change([edit], () => this.source.swap(edit))
+    this.counts.puts++
+    return this.decoded(before)
+  }
+
+  async set(key: K, value: V, expiry?: Expiry): Promise<void> {
+    await this.#write([this.#setting(key, value, expiry)])
+  }
+
+  async setAll(entries: Iterable<readonly [K, V]>): Promise<void> {
+    const edits = Array.from(entries, ([key, value]) => this.#setting(key, value))
+    await this.#write([...new Map(edits.map((edit) => [idOf(edit.key), edit])).values()])
+  }
+
+  async putIfAbsent(key: K, value: V, expiry?: Expiry): Promise<V | undefined> {
+    return this.decoded(await this.#writeIf(this.#setting(key, value, expiry), (held) => !held))
+  }
+
+  async replace(key: K, value: V): Promise<V | undefined> {
+    return this.decoded(await this.#writeIf(this.#setting(key, value), Boolean))
+  }
+
+  async replaceIfSame(key: K, expected: V, value: V): Promise<boolean> {
+    return this.#writeIfSame(this.#setting(key, value), expected)
+  }
+
+  async remove(key: K): Promise<V | undefined> {
+    const edit = { key: this.encodeKey(key), row: undefined }
+    const before = await this.#change([edit], () => this.source.swap(edit))
+    if (before) this.counts.removes++
+    return this.decoded(before)
+  }
+
+  async removeIfSame(key: K, expected: V): Promise<boolean> {
+    return this.#writeIfSame({ key: this.encodeKey(key), row: undefined }, expected)
+  }
+
+  async setTtl(key: K, ttlMs: number): Promise<boolean> {
+    const encoded = this.encodeKey(key)
+    checkExpiry({ ttlMs: ttlMs ?? Number.NaN })
+    if (this.store && !(await this.containsKey(key))) return false
+    return this.#change([{ key: encoded }], () => this.raw.setTtl(dataOfKey(encoded), wholeSeconds(ttlMs)))
+  }
+
+  async evict(key: K): Promise<boolean> {
+    const encoded = this.encodeKey(key)
+    return this.#change([{ key: encoded }], () => this.parts.entries.evict(encoded))
+  }
+
+  evictAll(): Promise<void> {
+    return this.#changeAll(() => this.raw.evictAll())
+  }
+
+  async clear(): Promise<void> {
+    await this.call(async () => this.store?.whenLoaded())
+    await this.#changeAll(() => this.source.clear())
+  }
+
+  async executeOnKey<Result>(key: K, processor: EntryProcessor<V, K, Result>): Promise<Result> {
+    const [[, result]] = await this.executeOnKeys([key], processor)
+    return result
+  }
+
+  async executeOnKeys<Result>(keys: Iterable<K>, processor: EntryProcessor<V, K, Result>): Promise<[K, Result][]> {
+    const encoded = Array.from(keys, (key) => this.encodeKey(key))
+    return this.#execute([...new Map(encoded.map((key) => [idOf(key), key])).values()], processor, () => true)
+  }
+
+  /** An entry must still be there, and pass, when its turn comes. */
+  async executeOnEntries<Result>(processor: EntryProcessor<V, K, Result>, where?: Where): Promise<[K, Result][]> {
+    const predicate = where === undefined ? undefined : toPredicate(where)
+    const passes = predicate && rowFilter(predicate, this.context())
+    const isDue = (key: Buffer, held: Buffer | undefined): boolean =>
+      held !== undefined && (passes?.(key, held) ?? true)
+    const pages: [K, Result][][] = []
+    for await (const rows of this.rows(predicate))
+      pages.push(
+        await this.#execute(
+          rows.map(({ key }) => key),
+          processor,
+          isDue,
+        ),
+      )
+    return pages.flat()
+  }
+
+  async loadAll({ keys, replace = false }: Parameters<WritableMap<V, K>['loadAll']>[0] = {}): Promise<void> {
+    const { store } = this
+    if (!store) throw new UpsinkError('CONFIG', `The map ${this.name} has no map-store to load from.`)
+    await this.call(() => store.loadAll(keys && Array.from(keys, (key) => this.encodeKey(key)), replace))
+    if (replace) this.forgetCached()
+  }
+
+  async flush(): Promise<void> {
+    await this.call(async () => this.store?.entries.flush())
+  }
+
+  #setting(key: K, value: V, expiry?: Expiry): KeyedEdit {
+    return { key: this.encodeKey(key), row: encodeValue(value), expiry: checkExpiry(expiry) }
+  }
+
+  async #write(edits: readonly KeyedEdit[]): Promise<void> {
+    await this.#change(edits, () => this.source.write(edits))
+    this.counts.puts += edits.length
+  }
+
+  /** Gives the value that the key had. */
+  #writeIf(edit: KeyedEdit, isDue: (held: Buffer | undefined) => boolean): Promise<Buffer | undefined> {
+    return this.#update(edit.key, (held) => (isDue(held) ? edit : undefined))
+  }
+
+  async #writeIfSame(edit: KeyedEdit, expected: V): Promise<boolean> {
+    const json = encodeValue(expected)
+    const isExpected = (held: Buffer | undefined): boolean => held !== undefined && isSameJson(held, json)
+    return isExpected(await this.#writeIf(edit, isExpected))
+  }
+
+  #execute<Result>(
+    keys: readonly Buffer[],
+    processor: EntryProcessor<V, K, Result>,
+    isDue: (key: Buffer, held: Buffer | undefined) => boolean,
+  ): Promise<[K, Result][]> {
+    const process = async (key: Buffer): Promise<[K, Result][]> => {
+      const given = decodeKey(ANY_KEY, key) as K
+      let results: [K, Result][] = []
+      await this.#update(key, (held) => {
+        results = []
+        if (!isDue(key, held)) return undefined
+        const { result, change } = runProcessor(processor, given, this.decoded(held))
+        results = [[given, result]]
+        return change && (change.value || held) ? { row: change.value, expiry: change.expiry } : undefined
+      })
+      return results
+    }
+    return inChunks(keys, async (chunk) => (await allEnded(chunk.map(process))).flat())
+  }
+
+  async #update(key: Buffer, decide: (held: Buffer | undefined) => Edit | undefined): Promise<Buffer | undefined> {
+    let last: Edit | undefined
+    const decideAndNote: Decide = async (held) => {
+      last = decide(held)
+      await this.parts.types.note([last?.row])
+      return last
+    }
+    const before = await this.#change([{ key }], () => this.source.update(key, decideAndNote))
+    if (last) this.counts[last.row ? 'puts' : 'removes']++
+    return before
+  }
+
+  /** This process's changes of a key are made one at a time, in the order of the calls. */
+  #change<T>(edits: readonly (Partial<Edit> & { key: Buffer })[], work: () => Promise<T>): Promise<T> {
+    const { ownLocks, types } = this.parts
+    const run = async (): Promise<T> => {
+      await types.note(edits.map(({ row }) => row))
+      return work()
+    }
+    const admitted = async (): Promise<T> => {
+      await this.store?.entries.admit(edits.length)
+      return ownLocks.run(
+        edits.map(({ key }) => idOf(key)),
+        run,
+      )
+    }
+    return this.call(admitted).finally(() => {
+      for (const { key } of edits) this.nearCache?.invalidate(key)
+    })
+  }
+
+  #changeAll(work: () => Promise<void>): Promise<void> {
+    return this.call(() => this.parts.ownLocks.runAlone(work)).finally(() => this.forgetCached())
+  }
+}

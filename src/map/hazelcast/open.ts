@@ -1,0 +1,33 @@
+import type { HazelcastConnection } from '../../../connectors/hazelcast/config.ts'
+import { asMapError } from '../../../connectors/hazelcast/errors.ts'
+import { Link } from '../../../connectors/hazelcast/link.ts'
+import { notesMapName } from '../../../connectors/hazelcast/names.ts'
+import type { Value } from '../../changelog/values.ts'
+import type { Key } from '../../service/key-values.ts'
+import { UpsinkError } from '../../support/errors.ts'
+import type { MapConfig } from '../config/schema.ts'
+import { loadMapExtensions } from '../load.ts'
+import { HazelcastMap } from './hazelcast-map.ts'
+import type { SharedEnvironment } from './store/shared-store.ts'
+
+/** Each map has a client of its own, since a client is the owner of locks and listeners. */
+export async function openHazelcastMap<V = Value, K = Key>(
+  config: MapConfig,
+  cluster: HazelcastConnection | undefined,
+  environment: SharedEnvironment,
+): Promise<HazelcastMap<V, K>> {
+  const { name, baseDir } = environment
+  if (!cluster) throw new UpsinkError('CONFIG', `The map ${name} needs the top-level hazelcast settings.`)
+  const extensions = await loadMapExtensions(config, baseDir)
+  const link = await Link.open(cluster)
+  let opened: HazelcastMap<V, K> | undefined
+  try {
+    const [map, notes] = await Promise.all([link.map(name), link.map(notesMapName(name))])
+    opened = new HazelcastMap(config, extensions, environment, { link, map, notes })
+    await opened.start(extensions, environment)
+    return opened
+  } catch (error) {
+    await (opened ?? link).close().catch(() => undefined)
+    throw asMapError(error, name)
+  }
+}

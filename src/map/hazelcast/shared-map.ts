@@ -1,0 +1,221 @@
+import { type Observer, Subject } from 'rxjs'
+import { storeOf } from '../../../connectors/destinations-of-maps.ts'
+import { asMapError } from '../../../connectors/hazelcast/errors.ts'
+import { library } from '../../../connectors/hazelcast/library.ts'
+import type { Link, RawMap } from '../../../connectors/hazelcast/link.ts'
+import { watchLosses } from '../../../connectors/hazelcast/partition-lost.ts'
+import { type RawEntry, scanMap } from '../../../connectors/hazelcast/scan.ts'
+import { parseValue } from '../../changelog/values.ts'
+import type { NearCache } from '../../near-cache/near-cache.ts'
+import { UpsinkError } from '../../support/errors.ts'
+import type { RawEvent } from '../changes.ts'
+import type { MapConfig } from '../config/schema.ts'
+import { ANY_KEY, decodeKey, encodeAnyKey, idOf } from '../keys.ts'
+import { guardedExtractors, type MapExtensions } from '../load.ts'
+import type { EntryView, MapStats, PartitionLostListener, Registration } from '../map.ts'
+import { type FollowOptions, MapBase, type MapRow } from '../map-base.ts'
+import type { QueryContext } from '../query/attribute.ts'
+import { rowFilter } from '../query/filter.ts'
+import type { Predicate } from '../query/predicate.ts'
+import type { StandaloneMapStatus } from '../standalone/kept-map.ts'
+import { KeyLocks } from '../standalone/key-locks.ts'
+import { DirectEntries } from './direct-entries.ts'
+import { dataOfKey, type Entries, keyOfData, rowOfData } from './entries.ts'
+import { factsOf } from './entry-view.ts'
+import { followMap } from './events.ts'
+import { IndexedTypes } from './indexed-types.ts'
+import { openNearCache } from './near-cache.ts'
+import { pushDown } from './pushdown.ts'
+import { type MapParts, type SharedEnvironment, SharedStore } from './store/shared-store.ts'
+
+const NO_COUNTS = { hits: 0, misses: 0, puts: 0, removes: 0, queries: 0, indexedQueries: 0 }
+
+export interface Connected {
+  readonly link: Link
+  readonly map: RawMap
+  readonly notes: RawMap
+}
+
+/** A standalone map on Hazelcast but for its writes. Filters, extractors and listeners run in this process. */
+export class SharedMap<V, K> extends MapBase<V, K> {
+  protected readonly parts: MapParts
+  protected readonly raw: RawMap
+  protected readonly counts = { ...NO_COUNTS }
+  protected store: SharedStore | undefined
+  protected nearCache: NearCache | undefined
+  readonly #config: MapConfig
+  readonly #context: QueryContext
+  readonly #losses$ = new Subject<number | undefined>()
+  #closing: Promise<void> | undefined
+
+  constructor(
+    config: MapConfig,
+    extensions: MapExtensions,
+    environment: SharedEnvironment,
+    { link, map, notes }: Connected,
+  ) {
+    super(environment)
+    this.#config = config
+    this.#context = { shape: ANY_KEY, extractors: guardedExtractors(extensions, this.userCode) }
+    this.raw = map
+    const entries = new DirectEntries(map, link.settings.timeout)
+    this.parts = { link, notes, entries, ownLocks: new KeyLocks(), types: new IndexedTypes(notes, config) }
+  }
+
+  async start(extensions: MapExtensions, environment: SharedEnvironment): Promise<void> {
+    const { link, notes, types } = this.parts
+    const store = storeOf(this.#config)
+    const nearCache = this.#config['near-cache']
+    this.nearCache = nearCache && (await openNearCache(nearCache, link, this.raw, environment))
+    await this.listenAsConfigured(extensions)
+    this.store = store && (await SharedStore.open(store, this.parts, environment))
+    await watchLosses(link, this.name, notes, (partition) => {
+      types.forget()
+      this.forgetCached()
+      this.#losses$.next(partition)
+      this.store?.loadInBackground(true)
+    })
+    if (store?.['initial-mode'] === 'EAGER') await this.store?.whenLoaded()
+    else this.store?.loadInBackground(false)
+  }
+
+  protected get source(): Entries {
+    return this.store?.entries ?? this.parts.entries
+  }
+
+  /** Waits out a short loss of the connection, and gives the client's errors our codes. */
+  protected async call<T>(work: () => Promise<T>): Promise<T> {
+    if (this.#closing) throw new UpsinkError('STOPPED', `The map ${this.name} is closed.`)
+    try {
+      await this.parts.link.ready()
+      return await work()
+    } catch (error) {
+      throw asMapError(error, this.name)
+    }
+  }
+
+  protected forgetCached(): void {
+    this.nearCache?.restart(this.nearCache.stats().isInUse)
+  }
+
+  protected decoded(row: Buffer | undefined): V | undefined {
+    return row && this.revive(parseValue(row))
+  }
+
+  async get(key: K): Promise<V | undefined> {
+    const encoded = this.encodeKey(key)
+    const fetch = async (): Promise<Buffer | undefined> => (await this.call(() => this.source.read([encoded])))[0]
+    const value = this.nearCache ? ((await this.nearCache.read(encoded, fetch)) as V) : this.decoded(await fetch())
+    this.counts[value === undefined ? 'misses' : 'hits']++
+    return value
+  }
+
+  /** The store is asked once for all the keys that the map lacks. */
+  override async getAll(keys: Iterable<K>): Promise<[K, V][]> {
+    if (this.nearCache) return super.getAll(keys)
+    const pairs = Array.from(keys, (key) => [key, this.encodeKey(key)] as const)
+    const distinct = [...new Map(pairs.map(([, key]) => [idOf(key), key])).values()]
+    const rows = await this.call(() => this.source.read(distinct))
+    const found = new Map(distinct.map((key, index) => [idOf(key), rows[index]]))
+    return pairs.flatMap(([key, encoded]): [K, V][] => {
+      const value = this.decoded(found.get(idOf(encoded)))
+      this.counts[value === undefined ? 'misses' : 'hits']++
+      return value === undefined ? [] : [[key, value]]
+    })
+  }
+
+  size(): Promise<number> {
+    return this.call(async () => {
+      await this.store?.whenLoaded()
+      return this.raw.size()
+    })
+  }
+
+  async getEntryView(key: K): Promise<EntryView<V, K> | undefined> {
+    const encoded = this.encodeKey(key)
+    const view = await this.call(() => this.raw.getEntryView(dataOfKey(encoded)))
+    if (!view) return undefined
+    const facts = factsOf(view, this.#config['statistics-enabled'])
+    return { ...facts, key: decodeKey(ANY_KEY, encoded) as K, value: this.decoded(rowOfData(view.value)) as V }
+  }
+
+  /** The calls of this process. The members count the memory and the evictions. */
+  stats(): MapStats {
+    const counts = this.#config['statistics-enabled'] ? this.counts : NO_COUNTS
+    const memory = { entries: 0, heapBytes: 0, nativeBytes: 0, indexBytes: 0, evictions: 0, expirations: 0 }
+    return { ...memory, ...counts, ...(this.nearCache && { nearCache: this.nearCache.stats() }) }
+  }
+
+  status(): StandaloneMapStatus {
+    const status = this.#closing ? 'stopped' : this.store?.isLoaded === false ? 'loading' : 'running'
+    return {
+      name: this.name,
+      status,
+      stats: this.stats(),
+      destinations: {},
+      received: { merged: 0, ignored: 0 },
+      deadLetters: 0,
+    }
+  }
+
+  async addPartitionLostListener(listener: PartitionLostListener): Promise<Registration> {
+    const tell = this.userCode.guard(`a partition-lost listener of the map ${this.name}`, listener)
+    const subscription = this.#losses$.subscribe((partition) => tell({ map: this.name, partition }))
+    return { remove: async () => subscription.unsubscribe() }
+  }
+
+  /** Lets the writes that are under way end. The entries stay in the cluster. */
+  close(): Promise<void> {
+    this.#closing ??= this.parts.ownLocks
+      .runAlone(() => undefined)
+      .then(() => this.store?.close())
+      .finally(() => this.parts.link.close())
+    return this.#closing
+  }
+
+  protected context(): QueryContext {
+    return this.#context
+  }
+
+  protected encodeKey(key: K): Buffer {
+    return encodeAnyKey(key)
+  }
+
+  protected async *rows(predicate: Predicate | undefined): AsyncIterable<readonly MapRow[]> {
+    const passes = predicate && rowFilter(predicate, this.#context)
+    await this.call(async () => this.store?.whenLoaded())
+    const found = predicate && (await this.call(() => this.#lookUp(predicate)))
+    if (predicate) this.counts.queries++
+    if (found) this.counts.indexedQueries++
+    try {
+      for await (const page of found ? [found] : scanMap(this.parts.link, this.name)) {
+        const rows = page.map(([key, value]) => ({ key: keyOfData(key), row: rowOfData(value) }))
+        yield passes ? rows.filter(({ key, row }) => passes(key, row)) : rows
+      }
+    } catch (error) {
+      throw asMapError(error, this.name)
+    }
+  }
+
+  /** Undefined if the members cannot narrow it down. */
+  async #lookUp(predicate: Predicate): Promise<RawEntry[] | undefined> {
+    const narrowed = await pushDown(predicate, this.#config, this.parts.types)
+    return (
+      narrowed &&
+      this.raw.entrySetWithPredicate(narrowed).catch((error) => {
+        // Some value is one that Java cannot read, such as the number 1e400.
+        if (error instanceof library().api.QueryError) return undefined
+        throw error
+      })
+    )
+  }
+
+  protected async follow(options: FollowOptions, observer: Observer<RawEvent>): Promise<Registration> {
+    if (options.local)
+      throw new UpsinkError(
+        'CONFIG',
+        `The members own the entries of the map ${this.name}, so none is local to a listener here.`,
+      )
+    return this.call(() => followMap(this.parts.link, this.raw, options, observer))
+  }
+}
