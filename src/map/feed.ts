@@ -30,9 +30,9 @@ export interface TableFeed {
   /** Undefined until the sink's key is known, and so while the table is empty. */
   shape(): TableShape | undefined
   /** As `shape`, but asks other instances if need be. */
-  knownShape?(): Promise<TableShape | undefined>
+  knownShape(): Promise<TableShape | undefined>
   /** Whether other instances may serve some of the table. */
-  readonly isShared?: boolean
+  readonly isShared: boolean
   readonly local: LocalRows
   /** From whichever instance has the key. */
   get(key: Buffer): Promise<Buffer | undefined>
@@ -45,5 +45,5 @@ export interface TableFeed {
   /** The commits of all instances. The first has no changes, and says that none will be missed from there. */
   readonly commits$: Observable<FeedCommit>
   /** The shards that had to be restored from Kafka alone. */
-  readonly lostShards$: Observable<number>
+  readonly lostShards$: Observable<number | undefined>
 }

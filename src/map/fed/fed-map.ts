@@ -178,7 +178,7 @@ export class FedMap<V = RowObject> extends EmbeddedMap<V, Key> {
   }
 
   async #knownShape(): Promise<TableShape | undefined> {
-    return this.#feed.shape() ?? this.#feed.knownShape?.()
+    return this.#feed.shape() ?? this.#feed.knownShape()
   }
 
   async #encodeKnown(key: Key): Promise<Buffer | undefined> {
