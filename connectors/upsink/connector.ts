@@ -40,8 +40,8 @@ export async function wanConnector(reference: WanReference, target: WanTarget, s
 /** A sink's changes take their versions from their commits, before merging loses which those were. */
 export function sinkView(sender: string, sieve: Sieve): ChangeView {
   const versionOf = commitVersions(sender)
-  return ({ key, row }, commit, table) =>
-    sieve(table, key, row) ? { previous: undefined, row: wrap(versionOf(commit), row) } : undefined
+  return ({ key, previous, row }, commit, table) =>
+    sieve(table, key, row) ? { previous, row: wrap(versionOf(commit), row) } : undefined
 }
 
 async function readAuthorities(path: string | undefined, baseDir: string): Promise<string | undefined> {

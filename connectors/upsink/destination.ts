@@ -2,9 +2,8 @@ import type { MergePolicy } from '../../src/map/config/merge-policy.ts'
 import { bareKeyJson } from '../../src/map/keys.ts'
 import { isEnvelope, unwrap, wrap } from '../../src/map/standalone/envelope.ts'
 import { commitVersions } from '../../src/map/standalone/wan/version.ts'
-import { isSameJson } from '../../src/outbox/comparison.ts'
 import type { Connection, Destination, HeldRow, Writer } from '../../src/outbox/destination.ts'
-import { readMessage, sessionSchema, wanPath, writeBatch } from './protocol.ts'
+import { receiptSchema, sessionSchema, wanPath, writeBatch } from './protocol.ts'
 import { SiteLink, type SiteSettings } from './site-link.ts'
 
 export interface UpsinkSettings extends SiteSettings {
@@ -39,7 +38,7 @@ export function createUpsinkDestination(settings: UpsinkSettings): Destination {
         link.close()
       }
     },
-    isSameRow: (row, held) => isSameJson(isEnvelope(row) ? (unwrap(row).value as Buffer) : row, held),
+    plainRow: (row) => (isEnvelope(row) ? unwrap(row).value : row),
   }
 }
 
@@ -47,8 +46,9 @@ async function openSession(link: SiteLink, settings: UpsinkSettings, writer: Wri
   const { sender, policy } = settings
   const map = writer.prefix + settings.map
   const lane = { sender, shard: writer.shard, lane: writer.lane }
-  const answer = writer.isExactlyOnce ? await link.post(wanPath(map, 'sessions'), JSON.stringify(lane)) : undefined
-  const opened = answer === undefined ? undefined : readMessage(sessionSchema, answer)
+  const opened = writer.isExactlyOnce
+    ? await link.post(wanPath(map, 'sessions'), JSON.stringify(lane), sessionSchema)
+    : undefined
   const versionOf = commitVersions(sender)
   return {
     mark: opened?.mark,
@@ -58,7 +58,7 @@ async function openSession(link: SiteLink, settings: UpsinkSettings, writer: Wri
         envelope: row && isEnvelope(row) ? row : wrap(versionOf(commit), row),
       }))
       const head = { policy, lane: opened && { ...lane, session: opened.session, mark } }
-      await link.post(wanPath(map, 'batches'), writeBatch(head, entries))
+      await link.post(wanPath(map, 'batches'), writeBatch(head, entries), receiptSchema)
     },
     close: async () => link.close(),
   }

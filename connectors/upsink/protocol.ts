@@ -2,7 +2,7 @@
 //
 //   POST sessions   {sender, shard, lane}  ->  {session, mark?}
 //                   Ends the lane's earlier session, once any batch of it is through, and gives the lane's last mark.
-//   POST batches    [{policy, lane?: {sender, shard, lane, session, mark}}, KEY, ENTRY, KEY, ENTRY...]
+//   POST batches    [{policy, lane?: {sender, shard, lane, session, mark}}, KEY, ENTRY, KEY, ENTRY...]  ->  {received}
 //                   An entry is an envelope (src/map/standalone/envelope.ts) of a `Version` and, unless it is a
 //                   removal, the value. All are merged and the mark is stored, or nothing is. 409 says that a later
 //                   session has the lane, 410 that the receiver knows of none, and 422 that an entry is refused for good.
@@ -31,6 +31,7 @@ const whole = z.int().min(0)
 
 export const laneSchema = z.object({ sender: z.string().regex(SENDER_PATTERN), shard: whole, lane: whole })
 export const sessionSchema = z.object({ session: z.string().max(100), mark: z.string().max(4096).optional() })
+export const receiptSchema = z.object({ received: whole })
 
 const headSchema = z.object({
   policy: z.enum(MERGE_POLICIES),

@@ -1,9 +1,10 @@
 import type { IncomingMessage } from 'node:http'
 import { text } from 'node:stream/consumers'
+import type { z } from 'zod'
 import { RetryLater } from '../../src/outbox/destination.ts'
 import { Caller, Refused } from '../../src/server/caller.ts'
-import { messageOf, UpsinkError } from '../../src/support/errors.ts'
-import { REFUSED, REPLACED } from './protocol.ts'
+import { hasCode, messageOf, UpsinkError } from '../../src/support/errors.ts'
+import { REFUSED, REPLACED, readMessage } from './protocol.ts'
 
 export interface SiteSettings {
   readonly url: string
@@ -34,8 +35,9 @@ export class SiteLink {
     return new SiteLink(settings, caller, signal)
   }
 
-  post(path: string, body: Buffer | string): Promise<string> {
-    return this.#inTime(async () => text(await this.#call('POST', path, body)))
+  /** An answer of another form, such as a proxy's page, is an outage. */
+  post<Answer>(path: string, body: Buffer | string, answer: z.ZodType<Answer>): Promise<Answer> {
+    return this.#inTime(async () => readMessage(answer, await text(await this.#call('POST', path, body))))
   }
 
   /** The lines of an answer, some at a time. */
@@ -81,6 +83,8 @@ export class SiteLink {
 
 /** A wrong token or a missing map is an outage too: the other site may be in the middle of its deployment. */
 function asOutcome(error: unknown, url: string): Error {
+  if (hasCode(error, 'BAD_DATA') && !(error instanceof Refused))
+    return new RetryLater(`${url} does not answer as upsink does`, 0)
   if (!(error instanceof Refused)) return new RetryLater(messageOf(error), 0)
   const answer = `${url} answered ${error.status}: ${error.message}`
   if (error.status === REPLACED) return new UpsinkError('CONFLICT', answer)

@@ -18,13 +18,18 @@ export interface Mismatch {
   readonly row: Buffer | undefined
 }
 
-/** Whether `held` is what writing `row` leaves at the destination. Either may be absent. */
+export function plainRowOf(destination: Destination, row: Buffer | undefined): Buffer | undefined {
+  return row && destination.plainRow ? destination.plainRow(row) : row
+}
+
+/** Whether `held` is what writing a row leaves at the destination. Either may be absent. */
 export function isHeldAs(
   destination: Destination,
-  row: Buffer | undefined,
+  written: Buffer | undefined,
   held: Buffer | undefined,
   table: TableShape,
 ): boolean {
+  const row = plainRowOf(destination, written)
   if (!row || !held) return row === held
   if (destination.isSameRow) return destination.isSameRow(row, held, table)
   return isSameJson(row, held)

@@ -88,6 +88,8 @@ export interface Destination {
   rows?(table: TableShape, prefix: string, signal: AbortSignal): AsyncIterable<readonly HeldRow[]>
   /** Whether a held row is what writing this row would have left. By default they must be equal by value. */
   isSameRow?(row: Buffer, held: Buffer, table: TableShape): boolean
+  /** For one whose rows come through a view: the table's row that such a row stands for, if any. */
+  plainRow?(row: Buffer): Buffer | undefined
   /** For one that respells keys: text that is the same for a row and for what `rows` lists after writing it. */
   identify?(row: Buffer, table: TableShape): string
 }

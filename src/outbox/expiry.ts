@@ -3,6 +3,7 @@ import { keyJson } from '../changelog/key.ts'
 import type { NetChange } from '../changelog/net-changes.ts'
 import { hasCode } from '../support/errors.ts'
 import { expiresAtMs } from './change-merger.ts'
+import { plainRowOf } from './comparison.ts'
 import type { ForwardingContext } from './context.ts'
 import type { Destination } from './destination.ts'
 import { connect, conversationOf, disconnect, type Halt } from './link.ts'
@@ -13,7 +14,8 @@ const SWEEP_LIMITS = { count: 1000, bytes: 2 ** 19 }
 
 /** A dead letter's key is the key's columns, and its value the row; both as JSON. */
 export function deadLetter({ host, plan }: ForwardingContext, table: TableShape, change: NetChange, cause: string) {
-  const value = change.row && Buffer.from(change.row)
+  const row = plainRowOf(plan.destination, change.row)
+  const value = row && Buffer.from(row)
   return host.deadLetter({ destination: plan.name, key: Buffer.from(keyJson(table, change.key)), value, cause })
 }
 

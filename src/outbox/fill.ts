@@ -34,7 +34,9 @@ export async function spoolFill(context: ForwardingContext, backlog: Backlog, ta
   async function wholeTable() {
     const { stamp, result: rows } = await freeze((frozen) => spoolTable(frozen, scratch))
     if (!progress.hasSent) return { stamp, files: [rows] }
-    const pages = concat(deletesOf(backlog.stored(stamp.sequence, scratch)), scratch.read(rows))
+    // Through a view, a row may stand for a delete, or for an entry that the table no longer has.
+    const stored = backlog.stored(stamp.sequence, scratch)
+    const pages = concat(plan.view ? stored : deletesOf(stored), scratch.read(rows))
     return { stamp, files: await spoolDeletesFirst(asMismatches(pages, scratch), scratch) }
   }
 

@@ -43,7 +43,8 @@ export class Quota {
     const bytes = journalBytes + this.#backlog.spooledBytes(['merged', 'window'])
     const isOver = bytes > plan.quotaBytes
     const hasNew = journalBytes >= WORTH_MERGING * plan.quotaBytes && durable() > ledger.progress.cursor
-    if (isOver && hasNew && !plan.batch.keepsRepeats) this.#merging ??= this.#startMerge()
+    // A merged backlog would be on this disk alone, and so could not move with its shard.
+    if (isOver && hasNew && !plan.batch.keepsRepeats && !host.share) this.#merging ??= this.#startMerge()
     const mustHold = isOver && (!this.#merging || this.isHoldingSource || bytes > 2 * plan.quotaBytes)
     if (mustHold && !this.isHoldingSource) {
       log.warn({ bytes, quotaBytes: plan.quotaBytes }, 'The backlog is past its quota, so the source is paused')

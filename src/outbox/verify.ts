@@ -2,7 +2,7 @@ import type { TableShape } from '../changelog/columns.ts'
 import { keyJson } from '../changelog/key.ts'
 import { readNetChanges } from '../changelog/net-changes.ts'
 import type { Backlog } from './backlog.ts'
-import { Comparison, isHeldAs, type Mismatch } from './comparison.ts'
+import { Comparison, isHeldAs, type Mismatch, plainRowOf } from './comparison.ts'
 import type { ForwardingContext } from './context.ts'
 import { Scratch } from './spool.ts'
 
@@ -57,9 +57,11 @@ export async function* findDifferences(
     const last = await host.freeze((frozen) => comparison.takeTable(frozen).then(() => frozen.sequence))
     let bytes = 0
     for await (const mismatches of comparison.mismatches()) {
-      for (const mismatch of mismatches) {
-        const { key, held, row } = mismatch
-        suspects.set(comparison.joinKey(key, (row ?? held) as Buffer).toString('latin1'), differenceOf(mismatch, table))
+      for (const { key, held, row } of mismatches) {
+        suspects.set(
+          comparison.joinKey(key, (row ?? held) as Buffer).toString('latin1'),
+          differenceOf({ key, held, row: plainRowOf(plan.destination, row) }, table),
+        )
         bytes += SUSPECT_BYTES + (held?.length ?? 0) + (row?.length ?? 0)
       }
       if (bytes < plan.memoryBytes / 2) continue

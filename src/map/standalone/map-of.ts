@@ -3,13 +3,8 @@ import type { Request } from '../../server/route.ts'
 import type { ServedMap } from '../../service/standalone-maps.ts'
 import type { StandaloneMap } from './standalone-map.ts'
 
-export function mapsOf({ service }: Request): ReadonlyMap<string, ServedMap> {
-  return (service as unknown as { maps: ReadonlyMap<string, ServedMap> }).maps
-}
-
-export function mapOf(request: Request): ServedMap {
-  const [name] = request.parts
-  const map = mapsOf(request).get(name)
+export function mapOf({ service, parts: [name] }: Request): ServedMap {
+  const map = service.maps.get(name)
   if (!map) throw new HttpError(404, `There is no map ${name}.`)
   return map
 }

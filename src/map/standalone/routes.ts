@@ -7,7 +7,7 @@ import { type Request, type Route, required, wholeNumber } from '../../server/ro
 import { ANY_KEY, bareKeyJson } from '../keys.ts'
 import { toPredicate } from '../query/where.ts'
 import type { LoggedEvent } from './change-log.ts'
-import { embeddedMapOf, mapOf, mapsOf } from './map-of.ts'
+import { embeddedMapOf, mapOf } from './map-of.ts'
 import type { StandaloneMap } from './standalone-map.ts'
 import { WAN_ROUTES } from './wan/routes.ts'
 
@@ -79,7 +79,7 @@ export const MAP_ROUTES: readonly Route[] = [
       sendJson(
         request.response,
         200,
-        [...mapsOf(request).values()].map((map) => map.status()),
+        [...request.service.maps.values()].map((map) => map.status()),
       ),
   },
   { method: 'GET', path: '/maps/*', handle: (request) => sendJson(request.response, 200, mapOf(request).status()) },

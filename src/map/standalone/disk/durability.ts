@@ -66,8 +66,8 @@ export class Durability {
         if (!storeConfig || !store) throw strandedWrites(home)
         plans.unshift(storePlan(root, storeConfig, store))
       }
-      if (!config['hot-restart'].enabled) await forgetEntries(disk)
-      await disk.commit()
+      // A new disk has no commit before its outbox opens, so that its targets need no fill.
+      if (!config['hot-restart'].enabled && disk.shard.sealedSequence > 0) await forgetEntries(disk)
       const outbox = await MapOutbox.open(disk, plans, home)
       return new Durability(disk, outbox, new Sweeper(disk, outbox, clock, config['tombstone-ttl']))
     } catch (error) {

@@ -30,14 +30,15 @@ async function receiveBatch(request: Request): Promise<void> {
   const { receiver } = embeddedMapOf(request)
   const { MOST_BATCH_BYTES, NO_SESSION, REFUSED, REPLACED, readBatch } = await loadProtocol()
   const body = await readBody(request.incoming, MOST_BATCH_BYTES)
-  const receipt = await receiver.receive(parsed(() => readBatch(body))).catch((error: unknown) => {
+  const batch = parsed(() => readBatch(body))
+  const receipt = await receiver.receive(batch).catch((error: unknown) => {
     throw hasCode(error, 'REJECTED')
       ? new HttpError(REFUSED, `The map's store rejects an entry: ${error.message}`)
       : error
   })
   if (receipt === 'replaced') throw new HttpError(REPLACED, 'Another writer has taken over this lane.')
   if (receipt === 'unknown') throw new HttpError(NO_SESSION, 'This lane has no session here; open one.')
-  sendJson(request.response, 200, {})
+  sendJson(request.response, 200, { received: batch.entries.length })
 }
 
 async function* listValues(request: Request): AsyncGenerator<Buffer> {
