@@ -53,7 +53,8 @@ export async function loadMapExtensions(config: MapConfig, baseDir: string): Pro
     loader(extension, baseDir).catch((cause: unknown) => {
       throw new UpsinkError('CONFIG', `${option}: ${messageOf(cause)}`, { cause })
     })
-  const comparator = config['map-eviction-policy-class-name']
+  // On Hazelcast the members evict, by a Java class.
+  const comparator = config.engine === 'embedded' ? config['map-eviction-policy-class-name'] : undefined
   const extractors = new Map<string, Extractor>()
   for (const [name, { extractor }] of Object.entries(config.attributes)) {
     extractors.set(name, await load(`attributes.${name}`, loadExtractor, extractor))

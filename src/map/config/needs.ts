@@ -1,5 +1,7 @@
+import type { HazelcastSettings } from '../../../connectors/hazelcast/config.ts'
 import { messageOf } from '../../support/errors.ts'
-import { type Extension, findExtension, isJavaClass } from '../extensions.ts'
+import { type Extension, findExtension } from '../extensions.ts'
+import { hazelcastNeeds } from '../hazelcast/needs.ts'
 import { type Loader, loadComparator, loadEntryListener, loadExtractor, loadPartitionLostListener } from '../load.ts'
 import { mergePolicyOf } from './merge-policy.ts'
 import type { QuorumConfig } from './quorum.ts'
@@ -11,6 +13,7 @@ export interface MapsRoot {
   readonly sinks: Readonly<Record<string, { readonly map?: MapConfig | undefined }>>
   readonly maps: Readonly<Record<string, MapConfig>>
   readonly cluster: { readonly enabled: boolean }
+  readonly hazelcast?: HazelcastSettings | undefined
   readonly quorum?: Readonly<Record<string, QuorumConfig>> | undefined
   readonly 'wan-replication'?: Readonly<Record<string, unknown>> | undefined
 }
@@ -45,7 +48,7 @@ export async function mapNeeds(root: MapsRoot): Promise<Need[]> {
     const needs = [
       ...(await moduleNeeds(map, root.baseDir)),
       ...referenceNeeds(map, root),
-      ...(map.engine === 'embedded' ? embeddedNeeds(placed, root) : []),
+      ...(map.engine === 'embedded' ? embeddedNeeds(placed, root) : hazelcastNeeds(map, placed.isFed, root.hazelcast)),
     ]
     all.push(...needs.map((need) => ({ ...need, path: [...path, ...need.path] })))
   }
@@ -57,15 +60,13 @@ type ModuleUse = readonly [path: Need['path'], extension: Extension | undefined,
 function modulesOf(map: MapConfig): ModuleUse[] {
   const store =
     map['map-store']?.enabled && map['map-store']['class-name'] !== 'postgres' ? map['map-store'] : undefined
-  // A Hazelcast member runs these two itself, so there they are Java classes.
-  const ofEngine: ModuleUse[] = [
-    [['map-eviction-policy-class-name'], map['map-eviction-policy-class-name'], loadComparator],
+  // On Hazelcast the members evict, by a Java class.
+  const comparator = map.engine === 'embedded' ? map['map-eviction-policy-class-name'] : undefined
+  return [
+    [['map-eviction-policy-class-name'], comparator, loadComparator],
     ...Object.entries(map.attributes).map(
       ([name, { extractor }]): ModuleUse => [['attributes', name, 'extractor'], extractor, loadExtractor],
     ),
-  ]
-  return [
-    ...ofEngine.filter(([, extension]) => map.engine === 'embedded' || !isJavaClass(extension ?? '')),
     [['map-store', 'class-name'], store?.['class-name'], findExtension],
     [
       ['near-cache', 'eviction', 'comparator-class-name'],

@@ -189,7 +189,7 @@ it('tells listeners of all instances or of this one, and of lost partitions', as
     'entry-listeners': [{ 'class-name': (event: any) => local.push(event), local: true, 'include-value': false }],
     'partition-lost-listeners': [{ partitionLost: (event: any) => lost.push(event) }],
   })
-  const ended = map.events().forEach((event) => all.push(event))
+  const ended = map.events().forEach((event) => void all.push(event))
   await map.addEntryListener(() => seen.push(map.getIfInMemory(0)), { key: 0, where: 'n = 1' })
   feed.commit(0, { n: 1 })
   feed.commit(1, { n: 1 })
