@@ -19,7 +19,7 @@ const kafkaSchema = kafkaConnectionSchema.extend({
   group: plainName.default('upsink').describe("A sink's consumer group is this, a dot, and the sink's name"),
 })
 
-const configShape = z.strictObject({
+export const configShape = z.strictObject({
   state: z
     .strictObject({
       dir: z.string().min(1).default('./data').describe("The folder for all sinks' state"),
@@ -40,7 +40,11 @@ const configShape = z.strictObject({
   quorum: quorumsSchema.optional().describe("The rules that maps' quorum-ref names"),
   hazelcast: hazelcastSchema.optional().describe('The cluster of the maps with engine: hazelcast'),
   coordination: coordinationSchema.prefault({}),
-  log: z.strictObject({ level: z.enum(LOG_LEVELS).default('info') }).prefault({}),
+  log: z
+    .strictObject({
+      level: z.enum(LOG_LEVELS).default('info').describe('The least that is logged, as JSON lines on standard error'),
+    })
+    .prefault({}),
   forwarding: forwardingSchema.optional(),
   'wan-replication': wanTargetsSchema.optional().describe("The other sites that maps' wan-replication-ref names"),
   sinks: z.record(plainName, sinkSchema).default({}).describe('The tables, by name'),

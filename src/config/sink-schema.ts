@@ -4,6 +4,7 @@ import { checkFormatOptions, formatOptionsShape } from '../../connectors/formats
 import { topicName } from '../../connectors/kafka/config.ts'
 import { DEFAULT_THRESHOLDS } from '../../strategies/adaptive.ts'
 import { STRATEGY_NAMES, type StrategySettings } from '../../strategies/index.ts'
+import { partitionedByKeySchema } from '../cluster/routing/config.ts'
 import { mapSchema } from '../map/config/schema.ts'
 import { sinkName, sourceName } from '../materializer/settings.ts'
 import type { RowOperator, RowSchema } from '../normalize/user-stages.ts'
@@ -63,9 +64,11 @@ const sinkShape = z.strictObject({
       tables: distinctList(z.string().min(1), 'table')
         .optional()
         .describe('The source tables to keep; * is a wildcard'),
+      'partitioned-by-key': partitionedByKeySchema.optional(),
       ...formatOptionsShape,
     })
-    .superRefine(checkFormatOptions),
+    .superRefine(checkFormatOptions)
+    .describe('Where the messages come from, and how they are written'),
   key: columnList.optional().describe("The table's key; by default the one that the messages name"),
   match: z
     .union([z.enum(['row', 'key']), columnList], 'expected row, key, or a list of columns')
@@ -76,7 +79,9 @@ const sinkShape = z.strictObject({
     .refine((ms) => ms > 0, 'expected more than zero; leave ttl out to keep hidden rows for good')
     .optional()
     .describe('How long a hidden row is kept'),
-  columns: columns.default({}),
+  columns: columns
+    .default({})
+    .describe("pick, drop and the left side of rename use the source's names; all else uses the sink's"),
   'on-error': z.enum(['stop', 'dead-letter']).default('stop').describe('What a bad message does'),
   'dead-letters': z
     .strictObject({
@@ -87,21 +92,24 @@ const sinkShape = z.strictObject({
         .default(DEFAULT_FLOOD_COUNT)
         .describe('How many, beyond one in ten messages, stop the sink'),
     })
-    .prefault({}),
+    .prefault({})
+    .describe('What becomes of the messages that on-error: dead-letter keeps'),
   map: mapSchema.optional().describe("Keeps the table in a map, with Hazelcast's options"),
   segments: segmentsSchema.optional().describe('Keeps history, for as-of reads, diffs and scans of one moment'),
-  destinations: z.record(plainName, destinationSchema).optional(),
+  destinations: z.record(plainName, destinationSchema).optional().describe('What is kept in step with the table'),
   operators: z
     .array(z.custom<RowOperator>((given) => typeof given === 'function', 'expected an RxJS operator (library only)'))
     .min(1)
     .readonly()
-    .optional(),
+    .optional()
+    .describe('RxJS operators that each change passes through'),
   schema: z
     .custom<RowSchema>(
       (given) => typeof (given as RowSchema)?.safeParse === 'function',
       'expected a zod schema (library only)',
     )
-    .optional(),
+    .optional()
+    .describe('A zod schema that each added row must fit'),
 })
 
 type Sink = z.output<typeof sinkShape>
@@ -119,6 +127,8 @@ function checkColumns(sink: Sink, context: z.RefinementCtx): void {
   if (unmatched && sink.match !== 'row' && (sink.match || sink.source.format !== 'changelog-json')) {
     refuse(['columns', 'unmatched'], 'unmatched needs match: row')
   }
+  if (sink.source['partitioned-by-key'] && !sink.key)
+    refuse(['source', 'partitioned-by-key'], 'partitioned-by-key needs the sink to name its key')
   // Operators may add any column.
   if (sink.operators) return
   for (const [setting, names] of [

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino'
 import { destinationsOf } from '../../connectors/destinations-settings.ts'
 import type { RowObject, Value } from '../changelog/values.ts'
-import type { ParsedConfig } from '../config/schema.ts'
+import { describeProblem, type ParsedConfig } from '../config/schema.ts'
 import { Coordination } from '../coordination/coordination.ts'
 import type { StandaloneMap } from '../map/standalone/standalone-map.ts'
 import { parseBySchema, type RowSchema } from '../normalize/user-stages.ts'
@@ -33,7 +33,7 @@ export interface StartOptions {
   readonly skip?: readonly string[]
   /** In place of JSON lines on standard error. */
   readonly logger?: Logger
-  /** Gives up the start, which waits for Kafka only to check a rebuild. */
+  /** Gives up the start, which waits for Kafka only in a cluster or to check a rebuild. */
   readonly signal?: AbortSignal
 }
 
@@ -86,6 +86,7 @@ export class Service<Sinks = Record<string, unknown>> {
     for (const name of options.rebuild ?? []) if (!Object.hasOwn(config.sinks, name)) throw noSuchSink(name, config)
     if (options.acceptCutSource && !options.rebuild?.length)
       throw new UpsinkError('CONFIG', '--accept-cut-source needs --rebuild.')
+    await checkMaps(config)
     const service = new Service<Sinks>(config, options, await StateFolder.open(config.state.dir))
     try {
       await service.#start()
@@ -140,6 +141,10 @@ export class Service<Sinks = Record<string, unknown>> {
       features: this.#features.for(this.config.sinks[name]),
       url: this.url,
       isRebuilding: this.#options.rebuild?.includes(name) ?? false,
+      coordination: this.coordination,
+      signal: this.#options.signal,
+      rowsOf: (shard, signal) =>
+        this.sink(name as keyof Sinks & string).table.dispatcher.stream('rows', [shard], {}, signal),
       connectors: () => this.#connectors(name),
     })
     const remote = (url: string): Calls => remoteCalls(() => this.#callerOfInstances(), url, name)
@@ -162,7 +167,15 @@ export class Service<Sinks = Record<string, unknown>> {
   #openMap(name: string): Promise<ServedMap> {
     const { clock = systemClock } = this.#options
     const log = this.#log.child({ map: name })
-    return openMap({ config: this.config, name, stateDir: this.#folder.path, budget: this.#budget, clock, log })
+    return openMap({
+      config: this.config,
+      name,
+      stateDir: this.#folder.path,
+      budget: this.#budget,
+      coordination: this.coordination,
+      clock,
+      log,
+    })
   }
 
   #callerOfInstances(): Promise<Caller> {
@@ -240,6 +253,12 @@ export class Service<Sinks = Record<string, unknown>> {
     await this.#folder.close()
     for (const result of results) if (result.status === 'rejected') throw result.reason
   }
+}
+
+async function checkMaps(config: ParsedConfig): Promise<void> {
+  if (Object.keys(config.maps).length === 0 && Object.values(config.sinks).every(({ map }) => !map)) return
+  const needs = await (await import('../map/config/needs.ts')).mapNeeds(config)
+  if (needs.length > 0) throw new UpsinkError('CONFIG', needs.map(describeProblem).join('\n'))
 }
 
 function noSuchSink(name: string, config: ParsedConfig): UpsinkError {

@@ -63,10 +63,7 @@ export class SinkMap<Row> implements RowSearch {
     const { Cluster } = await import('../../connectors/hazelcast/cluster.ts')
     return {
       ...feed,
-      lostShards$: merge(
-        feed.lostShards$,
-        Cluster.of(hazelcast).lostPartitions$(this.#name),
-      ) as TableFeed['lostShards$'],
+      lostShards$: merge(feed.lostShards$, Cluster.of(hazelcast).lostPartitions$(this.#name)),
     }
   }
 

@@ -2,6 +2,7 @@ import { join } from 'node:path'
 import type { Logger } from 'pino'
 import { stringifyValue, type Value } from '../changelog/values.ts'
 import type { ParsedConfig } from '../config/schema.ts'
+import type { Coordination } from '../coordination/coordination.ts'
 import { ANY_KEY, encodeAnyKey } from '../map/keys.ts'
 import type { WritableMap } from '../map/map.ts'
 import type { StandaloneMapStatus } from '../map/standalone/kept-map.ts'
@@ -21,11 +22,30 @@ export interface MapOpening {
   /** The folder of all state. */
   readonly stateDir: string
   readonly budget: MemoryBudget
+  readonly coordination: Coordination
   readonly clock: Clock
   readonly log: Logger
 }
 
-export async function openMap({ config, name, stateDir, budget, clock, log }: MapOpening): Promise<ServedMap> {
+export async function openMap({
+  config,
+  name,
+  stateDir,
+  budget,
+  coordination,
+  clock,
+  log,
+}: MapOpening): Promise<ServedMap> {
+  if (config.maps[name].engine === 'hazelcast') {
+    const { openHazelcastMap } = await import('../map/hazelcast/open.ts')
+    return openHazelcastMap(config.maps[name], config.hazelcast, {
+      name,
+      baseDir: config.baseDir,
+      coordination,
+      clock,
+      log,
+    })
+  }
   const { StandaloneMap } = await import('../map/standalone/standalone-map.ts')
   // No sink's name starts with a dot.
   const dir = join(stateDir, '.maps', name)
