@@ -49,8 +49,9 @@ async function drainAll(service: Service): Promise<string[]> {
   return (await Promise.all(outcomes)).flat()
 }
 
-/** A service with nothing left to run ends, so that whatever supervises it takes notice. */
+/** A service with nothing left to run ends, so that whatever supervises it takes notice. Its maps are something. */
 async function untilAllStopped(service: Service): Promise<string[]> {
+  if (service.maps.size > 0) return new Promise(() => undefined)
   const errors$ = combineLatest(service.sinks.map(({ shards }) => shards.error$))
   await firstValueFrom(errors$.pipe(filter((errors) => errors.every(Boolean))), { defaultValue: [] })
   const failures = service.status().map(({ name, error }) => `${name}: ${error?.message}`)

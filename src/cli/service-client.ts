@@ -126,6 +126,7 @@ async function openOffline(
 ): Promise<Service | undefined> {
   const { dir } = config.state
   const wanted = sink === undefined ? Object.keys(config.sinks) : [sink]
+  if (wanted.length === 0) throw new UpsinkError('CONFIG', 'The config has no sinks.')
   const found = wanted.filter((name) => existsSync(join(dir, name, '0')))
   if (found.length === 0)
     throw new UpsinkError('CONFIG', `The sink ${wanted[0]} has no state in ${resolve(dir)}: it has not run there.`)

@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http'
 import { Refused } from '../server/caller.ts'
+import { HEARTBEAT_MS } from '../server/events.ts'
 import { Backoff } from '../support/backoff.ts'
 import { hasCode, messageOf, UpsinkError } from '../support/errors.ts'
 import { changeCells } from './change-cells.ts'
@@ -68,6 +69,7 @@ class Follower {
   }
 
   async *#eventsOf(response: IncomingMessage): AsyncGenerator<string[]> {
+    response.setTimeout(4 * HEARTBEAT_MS, () => response.destroy(new Error('the service has fallen silent')))
     let event: Record<string, string> = {}
     for await (const lines of linesOf(response)) {
       const changes: string[] = []

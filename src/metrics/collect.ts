@@ -1,13 +1,25 @@
+import type { MapStats } from '../map/map.ts'
+import type { StandaloneMapStatus } from '../map/standalone/kept-map.ts'
 import type { DestinationStatus } from '../outbox/outbox.ts'
 import type { LocalShard } from '../service/local-shard.ts'
 import type { Service } from '../service/service.ts'
 import type { Sink, SinkStatus } from '../service/sink.ts'
-import { CACHE_METRICS, COUNTER_METRICS, DESTINATION_METRICS, PROCESS_METRICS, SINK_METRICS } from './catalog.ts'
+import {
+  CACHE_METRICS,
+  COUNTER_METRICS,
+  DESTINATION_METRICS,
+  MAP_METRICS,
+  PROCESS_METRICS,
+  SEGMENT_CACHE_METRICS,
+  SEGMENT_METRICS,
+  SINK_METRICS,
+} from './catalog.ts'
 import { type HistorySizes, SIZE_BOUNDS } from './history-sizes.ts'
 import { type Labels, Scrape } from './scrape.ts'
 import { COMMIT_BOUNDS_MS } from './shard-watch.ts'
 
 const SINK_STATES: readonly SinkStatus['status'][] = ['catching-up', 'running', 'paused', 'stopped']
+const MAP_STATES: readonly StandaloneMapStatus['status'][] = ['loading', 'running', 'stopped']
 const DESTINATION_STATES: readonly DestinationStatus['state'][] = [
   'connecting',
   'filling',
@@ -28,8 +40,16 @@ export async function collectMetrics(service: Service): Promise<Scrape> {
   for (const [i, sink] of service.sinks.entries()) {
     const labels = { sink: sink.name }
     addStatus(scrape, sink.status(), labels)
+    addMap(scrape, sink.name, sink.fed.stats())
     for (const shard of localsOf(sink)) addShard(scrape, shard, labels)
     if (!surveys[i].includes(undefined)) addHistorySizes(scrape, surveys[i] as HistorySizes[], labels)
+  }
+  for (const map of service.maps.values()) addStandaloneMap(scrape, map.status())
+  const caches = service.segmentCaches?.stats()
+  if (caches) {
+    scrape.add(CACHE_METRICS, caches.segmentTree, { cache: 'segment-tree' })
+    scrape.add(CACHE_METRICS, caches.blockTree, { cache: 'block-tree' })
+    scrape.add(SEGMENT_CACHE_METRICS, caches)
   }
   scrape.add(PROCESS_METRICS, process)
   return scrape
@@ -39,7 +59,12 @@ function addStatus(scrape: Scrape, status: SinkStatus, labels: Labels): void {
   scrape.addChoice('upsink_sink_state', "1 for the sink's present state", SINK_STATES, status.status, labels)
   scrape.add(SINK_METRICS, status, labels)
   if (status.counters) scrape.add(COUNTER_METRICS, status.counters, labels)
-  for (const [destination, figures] of Object.entries(status.destinations ?? {})) {
+  for (const segments of status.segments ?? []) scrape.add(SEGMENT_METRICS, segments, labels)
+  addDestinations(scrape, status.destinations ?? {}, labels)
+}
+
+function addDestinations(scrape: Scrape, destinations: Record<string, DestinationStatus>, labels: Labels): void {
+  for (const [destination, figures] of Object.entries(destinations)) {
     const own = { ...labels, destination }
     scrape.addChoice('upsink_destination_state', '1 for its present state', DESTINATION_STATES, figures.state, own)
     scrape.add(DESTINATION_METRICS, figures, own)
@@ -57,6 +82,26 @@ function addShard(scrape: Scrape, { table, watch }: LocalShard, labels: Labels):
   )
   scrape.set('upsink_shards', 'Shards that this instance runs', 1, labels)
   scrape.add(CACHE_METRICS, table.shard.cacheStats(), { cache: 'state', ...labels })
+}
+
+function addMap(scrape: Scrape, map: string, stats: MapStats | undefined): void {
+  if (!stats) return
+  const bytes = stats.heapBytes + stats.nativeBytes + stats.indexBytes
+  scrape.add(CACHE_METRICS, { ...stats, bytes }, { cache: 'map', map })
+  scrape.add(MAP_METRICS, stats, { map })
+}
+
+function addStandaloneMap(scrape: Scrape, status: StandaloneMapStatus): void {
+  const labels = { map: status.name }
+  scrape.addChoice('upsink_map_state', "1 for a standalone map's present state", MAP_STATES, status.status, labels)
+  scrape.set(
+    'upsink_map_dead_letters_total',
+    'Writes that its store or another site refused',
+    status.deadLetters,
+    labels,
+  )
+  addMap(scrape, status.name, status.stats)
+  addDestinations(scrape, status.destinations, labels)
 }
 
 /** Gauges, since the counts of a histogram may only rise. */

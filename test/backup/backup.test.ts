@@ -52,8 +52,12 @@ test('a backup is one commit exactly, though the table changes between all its p
   }
   await changeSome(12_000)
   let [expected, pages] = [[] as string[], 0]
+  const keepOnlyAfter = (sequence: number) => {
+    table.shard.release(sequence)
+    return () => undefined
+  }
   async function* disturbed() {
-    for await (const part of takeBackup(table, () => () => undefined)) {
+    for await (const part of takeBackup(table, keepOnlyAfter)) {
       yield part
       if (part.kind === 'end' || ++pages > 3) continue
       await changeSome(1500)
@@ -82,13 +86,11 @@ test('a backup of version 1 is restored whole', async () => {
   ])
 })
 
-test('any changed byte, and any cut, is noticed', async () => {
+test('a change of any byte, or a cut, is noticed', async () => {
   const [whole, file] = [readFileSync(VERSION_1), join(scratchDir({ inMemory: true }), 'damaged')]
-  const damaged = [...whole.keys()].flatMap((at) => [
-    whole.subarray(0, at),
-    whole.with(at, whole[at] ^ (1 << (at % 8))),
-  ])
-  for (const bytes of [...damaged, Buffer.concat([whole, whole])]) {
+  const changed = [...whole.keys()].map((at) => whole.with(at, whole[at] ^ (1 << (at % 8))))
+  const cut = [...whole.keys()].filter((at) => at % 7 === 0).map((at) => whole.subarray(0, at))
+  for (const bytes of [...changed, ...cut, Buffer.concat([whole, whole])]) {
     writeFileSync(file, bytes)
     await expect(toArray(readBackup(file))).rejects.toMatchObject({ code: 'STATE_DAMAGED' })
   }

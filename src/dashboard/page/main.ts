@@ -59,9 +59,9 @@ async function refresh(): Promise<void> {
       if (!trends.has(sink.name)) trends.set(sink.name, new Trend())
       trends.get(sink.name)?.add(second, sink)
     }
-    main.hidden = false
+    main.hidden = sinks.length === 0
     const worst = ['stopped', 'catching-up', 'paused'].find((bad) => sinks.some(({ status }) => status === bad))
-    show('health', state(worst ?? 'running'))
+    show('health', state(worst ?? 'running'), element('span', 'quiet', main.hidden ? ' with no sinks' : ''))
     draw()
   }
 }
