@@ -3,7 +3,7 @@ import { type AddressInfo, connect, createServer, type Socket } from 'node:net'
 import { onTestFinished } from 'vitest'
 import { checkConfig, describeProblem } from '../../../src/config/schema.ts'
 import { Service, type ServiceOptions } from '../../../src/service/service.ts'
-import { scratchDir, toArray } from '../../support/scratch.ts'
+import { copyAsIfKilled, scratchDir, toArray } from '../../support/scratch.ts'
 import { logInto } from '../../support/tables.ts'
 
 export const QUICK_RETRY = { base: '2ms', max: '20ms' }
@@ -179,6 +179,13 @@ export class Site {
   async stop() {
     this.wire.port = undefined
     await this.service.close()
+  }
+
+  /** The next start has the disk as it is now. */
+  keepAsIfKilled() {
+    const copy = newDir()
+    copyAsIfKilled(this.dir, copy)
+    this.dir = copy
   }
 
   async restart() {

@@ -51,9 +51,7 @@ describe('one way', () => {
     b.wire.answersToLose = 3
     for (const key of 'abcd') await a.map.set(key, 1).then(() => a.map.delivered())
     expect([b.wire.answersToLose, b.map.status().received]).toEqual([0, { merged: 4, ignored: 0 }])
-    const copy = newDir()
-    copyAsIfKilled(b.dir, copy)
-    b.dir = copy
+    b.keepAsIfKilled()
     await b.restart()
     await a.map.set('e', 1)
     await settle(a, b)
@@ -306,7 +304,7 @@ test.each([
       else if (choice < 57) site.wire.mend()
       else if (choice < 58) site.wire.answersToLose++
       else {
-        if (random(2)) copyAsIfKilled(site.dir, (site.dir = newDir()))
+        if (random(2)) site.keepAsIfKilled()
         await site.restart()
       }
       if (key.startsWith('of') && choice < 36) owned[key] = step

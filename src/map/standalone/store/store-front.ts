@@ -38,8 +38,7 @@ export class StoreFront {
 
   /** Writes that an earlier run left behind go first. */
   async writeThrough(changes: readonly EntryChange[]): Promise<void> {
-    const outbox = this.#durability()?.outbox
-    if (outbox?.store && outbox.store.backlog.commits > 0) await outbox.delivered(STORE_DESTINATION)
+    if (this.#stored !== undefined) await this.#durability()?.outbox.delivered(STORE_DESTINATION)
     await this.backend.write(changes)
   }
 }
