@@ -1,0 +1,134 @@
+import { hashBytes, viewOf } from '../../support/bytes.ts'
+
+/** What a member says of itself at a rebalance. */
+export interface Claim {
+  readonly id: string
+  readonly url?: string | undefined
+  /** The shards that it may still be writing. */
+  readonly owned: readonly number[]
+  /** Those that it follows closely. */
+  readonly warm: readonly number[]
+  /** Those that its disk has some copy of. */
+  readonly stored: readonly number[]
+}
+
+/** Members are named by their place in `members`. */
+export interface ShardPlan {
+  /** Null while the last owner lets go. */
+  readonly owner: number | null
+  readonly standbys: readonly number[]
+  /** The standby that gets the shard once it is warm. */
+  readonly heir?: number | undefined
+}
+
+export interface Assignment {
+  readonly members: readonly Pick<Claim, 'id' | 'url'>[]
+  readonly shards: readonly ShardPlan[]
+}
+
+export interface Demand {
+  readonly shardCount: number
+  readonly standbyCount: number
+  /** Settles ties, so that sinks with few shards do not all choose the same members. */
+  readonly seed: string
+}
+
+/** The first of the candidates with the lowest costs, which are compared in their order. */
+function cheapest<T>(candidates: readonly T[], costsOf: (candidate: T) => readonly number[]): T | undefined {
+  let best: { candidate: T; costs: readonly number[] } | undefined
+  for (const candidate of candidates) {
+    const costs = costsOf(candidate)
+    const differing = costs.findIndex((cost, i) => cost !== best?.costs[i])
+    if (!best || costs[differing] < best.costs[differing]) best = { candidate, costs }
+  }
+  return best?.candidate
+}
+
+class Member {
+  readonly index: number
+  readonly claim: Claim
+  /** The shards that it has, or is to get. */
+  readonly shards = new Set<number>()
+  standbys = 0
+  readonly #warm: Set<number>
+  readonly #stored: Set<number>
+
+  constructor(claim: Claim, index: number) {
+    this.index = index
+    this.claim = claim
+    this.#warm = new Set([...claim.warm, ...claim.owned])
+    this.#stored = new Set(claim.stored)
+  }
+
+  /** How much it would have to restore. */
+  distanceTo(shard: number): number {
+    return this.#warm.has(shard) ? 0 : this.#stored.has(shard) ? 1 : 2
+  }
+}
+
+/**
+ * Gives each shard an owner and its standbys, and moves as little as it can. A shard that has no owner goes to whoever
+ * has most of it. One that must move for the sake of balance takes three rebalances: its heir follows it until warm,
+ * then its owner lets go, and only then does the heir get it. So no shard ever has two owners, or waits for a restore
+ * that a living owner could have covered.
+ */
+export function assign(claims: readonly Claim[], { shardCount, standbyCount, seed }: Demand): Assignment {
+  const rank = ({ id }: Claim): number => {
+    const text = Buffer.from(`${seed} ${id}`)
+    return hashBytes(viewOf(text), 0, text.length)
+  }
+  const members = claims.toSorted((a, b) => rank(a) - rank(b)).map((claim, index) => new Member(claim, index))
+  const shards = Array.from({ length: shardCount }, (_, shard) => shard)
+  const holders = shards.map((shard) => members.find(({ claim }) => claim.owned.includes(shard)))
+  for (const shard of shards) holders[shard]?.shards.add(shard)
+  const nearest = (shard: number, among: Member[], load: (member: Member) => number): Member | undefined =>
+    cheapest(among, (member) => [member.distanceTo(shard), load(member)])
+  const owners = shards.map((shard) => {
+    const owner = holders[shard] ?? (nearest(shard, members, (member) => member.shards.size) as Member)
+    owner.shards.add(shard)
+    return owner
+  })
+  balance(members)
+  const plans = shards.map((shard): ShardPlan => {
+    const heir = members.find((member) => member.shards.has(shard)) as Member
+    // With no owner at work, waiting for an heir gains nothing unless another is nearer.
+    const isFree = !holders[shard] && heir.distanceTo(shard) <= owners[shard].distanceTo(shard)
+    const owner = isFree ? heir : owners[shard]
+    const isLeaving = heir !== owner && heir.distanceTo(shard) === 0
+    const standbys: Member[] = []
+    for (let others = members.filter((member) => member !== (isLeaving ? heir : owner)); standbys.length < standbyCount; ) {
+      const standby = nearest(shard, others, (member) => (member === heir ? -1 : member.standbys))
+      if (!standby) break
+      standby.standbys++
+      standbys.push(standby)
+      others = others.filter((member) => member !== standby)
+    }
+    if (heir !== owner && !standbys.includes(heir)) standbys.push(heir)
+    return {
+      owner: isLeaving ? null : owner.index,
+      standbys: standbys.map(({ index }) => index),
+      heir: heir === owner || isLeaving ? undefined : heir.index,
+    }
+  })
+  return { members: members.map(({ claim: { id, url } }) => ({ id, url })), shards: plans }
+}
+
+/** Moves shards from those who have most to those who have fewest, until none has two more than another. */
+function balance(members: readonly Member[]): void {
+  for (;;) {
+    const loads = members.map(({ shards }) => shards.size)
+    const [least, most] = [Math.min(...loads), Math.max(...loads)]
+    if (most - least < 2) return
+    const takers = members.filter(({ shards }) => shards.size === least)
+    const moves = members
+      .filter(({ shards }) => shards.size === most)
+      .flatMap((giver) => [...giver.shards].map((shard) => ({ giver, shard })))
+      .map((move) => ({ ...move, taker: cheapest(takers, (taker) => [taker.distanceTo(move.shard)]) as Member }))
+    const { giver, shard, taker } = cheapest(moves, ({ giver, shard, taker }) => [
+      taker.distanceTo(shard),
+      Number(giver.claim.owned.includes(shard)),
+    ]) as (typeof moves)[number]
+    giver.shards.delete(shard)
+    taker.shards.add(shard)
+  }
+}
