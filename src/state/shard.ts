@@ -30,7 +30,7 @@ import type { Commit } from './commit.ts'
 import { CommitLog } from './commit-log.ts'
 import type { Committer } from './committer.ts'
 import { Documents } from './documents.ts'
-import { beginEpoch, type Identity } from './identity.ts'
+import { beginEpoch, type Identity, loadIdentity } from './identity.ts'
 import { Journal } from './journal.ts'
 import { type KeyRange, Level } from './level.ts'
 import type { MemoryBudget, MemoryUser } from './memory-budget.ts'
@@ -99,9 +99,10 @@ export class Shard implements MemoryUser, Sealer {
     let journal: Journal | undefined
     let shard: Shard | undefined
     try {
-      const identity = await beginEpoch(dir)
+      const last = await loadIdentity(dir)
       level = await Level.open(join(dir, 'level'), budget.level)
       journal = await Journal.open(join(dir, 'journal'), { syncsAppends: options.syncsCommits })
+      const identity = await beginEpoch(dir, last, journal.lastSequence)
       shard = new Shard(options, identity, level, journal)
       budget.join(shard)
       await shard.#recover(journal.lastSequence)
