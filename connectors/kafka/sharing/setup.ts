@@ -1,0 +1,106 @@
+import { randomUUID } from 'node:crypto'
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { Logger } from 'pino'
+import { firstSummary, SUMMARY_KEY } from '../../../src/cluster/changelog/format.ts'
+import { reportIn } from '../../../src/cluster/group/reports.ts'
+import type { ParsedConfig } from '../../../src/config/schema.ts'
+import { rebuildAdvice, UpsinkError } from '../../../src/support/errors.ts'
+import { Cluster } from '../client/cluster.ts'
+import { CODE, isBrokerError, withCode } from '../client/errors.ts'
+import { Access } from '../client/link.ts'
+import { Outage } from '../client/retry.ts'
+import { refuseCutTopics } from '../reading/cut-topics.ts'
+import { GroupSession } from '../reading/group-session.ts'
+import { SOLE_OWNER_SESSION_MS, SOLE_OWNER_TAG } from '../reading/membership.ts'
+import { BatchWriter, spanOf } from '../records/batch-writer.ts'
+import { loadCodec } from '../records/codecs.ts'
+import { Transactions } from '../writing/transactions.ts'
+import { deleteShardTopics, ensureShardTopics, type SharedSink, type ShardTopics, shardTopicNames } from './shard-topics.ts'
+
+const LOOK_EVERY_MS = 250
+const EXPIRY_MARGIN_MS = 2000
+const TRANSACTION_TIMEOUT_MS = 60_000
+const STOP_ALL_ADVICE = 'Stop every instance, run one with --rebuild, and then start the others without it.'
+
+export function sharedSink(config: ParsedConfig, sink: string, log: Logger): SharedSink {
+  const topics = [...new Set(config.sinks[sink].source.topics)]
+  return { access: new Access(config.kafka), settings: config.cluster, group: `${config.kafka.group}.${sink}`, sink, topics, log }
+}
+
+/** Connections for a job that comes before the instance is a member. */
+interface Visit {
+  readonly cluster: Cluster
+  readonly group: GroupSession
+  outlast<T>(attempt: () => Promise<T>): Promise<T>
+}
+
+async function visit<T>(shared: SharedSink, signal: AbortSignal | undefined, job: (visit: Visit) => Promise<T>): Promise<T> {
+  const cluster = new Cluster(shared.access)
+  if (signal) cluster.closeOn(signal)
+  const outage = new Outage("prepare the cluster's topics", shared.log)
+  try {
+    const group = new GroupSession(cluster, shared.group, '')
+    return await job({ cluster, group, outlast: (attempt) => outage.outlast(attempt, cluster.signal) })
+  } catch (error) {
+    throw withCode(error, 'SOURCE')
+  } finally {
+    cluster.close()
+  }
+}
+
+/** Creates them for a new sink. Refuses where the group shows that the sink has had a state that they do not hold. */
+export function findShardTopics(shared: SharedSink, signal?: AbortSignal): Promise<ShardTopics> {
+  const { sink, topics } = shared
+  const { changelog } = shardTopicNames(shared.group)
+  return visit(shared, signal, async ({ cluster, group, outlast }) => {
+    const traces = (await outlast(() => group.offsets())).filter(({ topic }) => topics.includes(topic))
+    if (traces.some(({ metadata }) => metadata.startsWith(SOLE_OWNER_TAG))) {
+      const cause = `The sink ${sink} has run as a lone instance, as its consumer group ${shared.group} shows`
+      throw new UpsinkError('CONFIG', `${cause}, and cluster.enabled is now true. Put it back, or: ${rebuildAdvice(sink)}`)
+    }
+    if (traces.length > 0 && (await outlast(() => cluster.partitions([changelog]))).length === 0) {
+      const guess = traces.some(reportIn) ? 'the topic was deleted' : 'the group belongs to something else'
+      const cause = `The consumer group ${shared.group} has offsets, but there is no topic ${changelog}: ${guess}`
+      throw new UpsinkError('STATE_LOST', `${cause}. ${rebuildAdvice(sink)}`)
+    }
+    return outlast(() => ensureShardTopics(cluster, shared))
+  })
+}
+
+/** Refuses while any instance runs, and a source that retention has cut. */
+export function checkSharedRebuild(shared: SharedSink, acceptCutSource: boolean, signal: AbortSignal): Promise<void> {
+  return visit(shared, signal, async ({ cluster, group, outlast }) => {
+    // Only the end of its session tells a dead member from a living one.
+    const sessionMs = Math.max(shared.settings['session-timeout'], SOLE_OWNER_SESSION_MS)
+    const deadlineMs = performance.now() + sessionMs + EXPIRY_MARGIN_MS
+    while (await outlast(() => group.hasMembers())) {
+      if (performance.now() > deadlineMs) throw inUse(shared)
+      await sleep(LOOK_EVERY_MS, undefined, { signal })
+    }
+    if (!acceptCutSource) await refuseCutTopics(cluster, shared)
+  })
+}
+
+function inUse({ group }: SharedSink): UpsinkError {
+  return new UpsinkError('CONFLICT', `The consumer group ${group} is in use by a running instance. ${STOP_ALL_ADVICE}`)
+}
+
+/** Gives every shard an empty changelog that knows it is a rebuild. The group goes last, so that a crash leaves a refusal. */
+export function resetShardTopics(shared: SharedSink, signal?: AbortSignal): Promise<void> {
+  return visit(shared, signal, async ({ cluster, group, outlast }) => {
+    if (await outlast(() => group.hasMembers())) throw inUse(shared)
+    await outlast(() => deleteShardTopics(cluster, shared.group))
+    const summary = JSON.stringify(firstSummary({ stateId: randomUUID(), isRebuilt: true }, Date.now()))
+    const codec = await loadCodec('none')
+    await outlast(async () => {
+      const { changelog } = await ensureShardTopics(cluster, shared)
+      const loads = changelog.partitions.map((placement) => {
+        const batches = new BatchWriter(Number.POSITIVE_INFINITY, { name: 'none', codec })
+        batches.add(spanOf(SUMMARY_KEY), spanOf(Buffer.from(summary)))
+        return { placement, batches: batches.finish() }
+      })
+      await (await Transactions.fence(cluster, `${shared.group}:rebuild`, TRANSACTION_TIMEOUT_MS)).commit(loads)
+    })
+    await outlast(() => group.deleteGroup().catch((error) => Promise.reject(isBrokerError(error, CODE.NON_EMPTY_GROUP) ? inUse(shared) : error)))
+  })
+}
