@@ -3,16 +3,16 @@ import { setMaxListeners } from 'node:events'
 import { AsyncSubject, BehaviorSubject, firstValueFrom, Subject } from 'rxjs'
 import { kafkaChangelog } from '../../connectors/kafka/sharing/changelog.ts'
 import { Member } from '../../connectors/kafka/sharing/member.ts'
-import type { TableShape } from '../changelog/columns.ts'
 import type { LocalShard } from '../service/local-shard.ts'
 import type { Shards } from '../service/shards.ts'
 import type { RunningStatus, SinkRunner } from '../service/sink-runner.ts'
 import { stateError } from '../state/state-errors.ts'
+import { viewOf } from '../support/bytes.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { type BackupPolicy, backupPolicy } from './backups.ts'
 import type { ClusterContext } from './context.ts'
 import { type Assignment, assign, type Claim } from './group/assignor.ts'
-import { ownerOf } from './routing/placement.ts'
+import { type Placement, placementOf } from './routing/placement.ts'
 import { Seat } from './seat.ts'
 import { sumStatus } from './status.ts'
 import { WholeSink } from './whole-sink.ts'
@@ -33,6 +33,7 @@ export class ClusterShards implements Shards {
   readonly #context: ClusterContext
   readonly #self: Self
   readonly #policy: BackupPolicy
+  readonly #placement: Placement
   readonly #seats: Seat[]
   readonly #whole: WholeSink
   readonly #closing = new AbortController()
@@ -52,6 +53,8 @@ export class ClusterShards implements Shards {
     const { sink, shared, spread } = given
     this.count = spread.shardCount
     this.#self = self
+    // The columns count only for a source that is partitioned by the key, which the config must then name.
+    this.#placement = placementOf(spread, sink.config.sinks[sink.name].key ?? [])
     this.#policy = backupPolicy(sink.config, sink.name)
     const demand = { shardCount: this.count, standbyCount: this.#policy.standbyCount, seed: sink.name }
     const member = new Member(shared, self.id, {
@@ -79,9 +82,23 @@ export class ClusterShards implements Shards {
     const { name, folder, budget, clock } = sink
     const log = sink.log.child({ shard: index })
     // What a power cut takes from the journal comes back from the changelog.
-    const options = { sink: name, dir: folder.replicaDir(name, index), budget, clock, isReplica: true, syncsCommits: false }
+    const options = {
+      sink: name,
+      dir: folder.replicaDir(name, index),
+      budget,
+      clock,
+      isReplica: true,
+      syncsCommits: false,
+    }
     const own = { ...shared, log }
-    const context = { ...this.#context, shared: own, index, options, log, changelog: kafkaChangelog(own, topics, index) }
+    const context = {
+      ...this.#context,
+      shared: own,
+      index,
+      options,
+      log,
+      changelog: kafkaChangelog(own, topics, index),
+    }
     return new Seat(context, {
       onChange: () => this.#review(),
       onOwned: (runner, wasRestoredCold) => {
@@ -92,13 +109,14 @@ export class ClusterShards implements Shards {
     })
   }
 
-  shardOf(key: Buffer, shape: Pick<TableShape, 'key'>): number {
-    return ownerOf(this.#context.spread, shape, key)
+  shardOf(key: Buffer): number {
+    return this.#placement(key, viewOf(key), 0, key.length)
   }
 
   readable(shard: number): LocalShard | undefined {
     const seat = this.#seats[shard]
-    const refusal = this.#failure ?? this.#readRefusal ?? (seat.role === 'owner' && !seat.runner ? seat.error : undefined)
+    const refusal =
+      this.#failure ?? this.#readRefusal ?? (seat.role === 'owner' && !seat.runner ? seat.error : undefined)
     if (refusal) throw refusal
     if (!this.#context.member.lease.isHeld) return undefined
     return seat.runner?.local ?? (this.#policy.readsStandbys ? seat.standby : undefined)
@@ -125,9 +143,13 @@ export class ClusterShards implements Shards {
     const { config, name } = this.#context.sink
     const { key = null, match = null, strategy } = config.sinks[name]
     const base = { status: this.#hasCaughtUp ? 'running' : 'catching-up', key, match, strategy: strategy.type } as const
-    const summed = sumStatus(base, this.runners.map((runner) => runner.status()))
+    const summed = sumStatus(
+      base,
+      this.runners.map((runner) => runner.status()),
+    )
     const { members = [], shards = [] } = this.#assignment ?? {}
-    const isRestoring = ({ role, runner, isWarm }: Seat): boolean => (role === 'owner' ? !runner : role === 'standby' && !isWarm)
+    const isRestoring = ({ role, runner, isWarm }: Seat): boolean =>
+      role === 'owner' ? !runner : role === 'standby' && !isWarm
     const isLagKnown = this.#assignment && !this.#seats.some((seat) => seat.role === 'owner' && !seat.runner)
     const cluster = {
       member: this.#self.id,
@@ -212,7 +234,8 @@ export class ClusterShards implements Shards {
     const { members, shards } = assignment
     const { member, incarnation, sink } = this.#context
     const self = members.findIndex(({ id }) => id === this.#self.id)
-    if (members.length !== this.#assignment?.members.length) sink.log.info({ members: members.length }, 'the cluster has changed')
+    if (members.length !== this.#assignment?.members.length)
+      sink.log.info({ members: members.length }, 'the cluster has changed')
     this.#assignment = assignment
     this.#readRefusal = this.#policy.refusal('READ', members.length)
     for (const [i, { owner, standbys }] of shards.entries()) {
@@ -234,7 +257,8 @@ export class ClusterShards implements Shards {
 
   /** `role` is what is left to an owner. */
   #giveUpAll(role: 'standby' | 'none'): void {
-    if (this.#assignment && !this.#failure) this.#context.sink.log.warn('was out of touch for too long, and has lost its shards')
+    if (this.#assignment && !this.#failure)
+      this.#context.sink.log.warn('was out of touch for too long, and has lost its shards')
     this.#assignment = undefined
     for (const seat of this.#seats) seat.assign(seat.role === 'none' ? 'none' : role, { isTaken: true })
     this.#review()
@@ -262,6 +286,8 @@ export class ClusterShards implements Shards {
     const { members, shards } = assignment
     const revoked = claim.owned.filter((shard) => shards[shard].owner === null)
     if (revoked.length > 0) return revoked.every((shard) => !this.#seats[shard].isHolding)
-    return shards.some(({ heir = -1 }, i) => members[heir]?.id === claim.id && this.#seats[i].isWarm && !claim.warm.includes(i))
+    return shards.some(
+      ({ heir = -1 }, i) => members[heir]?.id === claim.id && this.#seats[i].isWarm && !claim.warm.includes(i),
+    )
   }
 }

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino'
 import type { Member } from '../../connectors/kafka/sharing/member.ts'
-import type { SharedSink, ShardTopics } from '../../connectors/kafka/sharing/shard-topics.ts'
+import type { ShardTopics, SharedSink } from '../../connectors/kafka/sharing/shard-topics.ts'
 import type { SinkContext } from '../service/sink-context.ts'
 import type { ShardOptions } from '../state/shard.ts'
 import type { Changelog } from './changelog/contracts.ts'

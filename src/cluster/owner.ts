@@ -35,8 +35,13 @@ export async function takeOver(context: ShardContext, replica: Replica, tenure: 
   const summary = nextEpoch(replica.bookmark?.summary, parts.plans, shard.nowMs())
   shard.identity = withIdentityOf(summary, shard.identity)
   let table: Table | undefined
-  const writer = new ChangelogWriter({ shard, outlet, summary, whenSure, takeRouted: () => table?.router?.take() ?? [] })
-  // A config that the state refuses must leave no trace in the changelog.
+  const writer = new ChangelogWriter({
+    shard,
+    outlet,
+    summary,
+    whenSure,
+    takeRouted: () => table?.router?.take() ?? [],
+  })
   shard.lead(writer)
   table = tableOver(shard, context)
   await writer.note()

@@ -161,7 +161,9 @@ export class Seat {
     log.info({ records, hasCopy: !replica.wasEmpty }, 'restoring from the changelog')
     // A copy that starts from nothing has no follower yet that could need its journal.
     const trimming = replica.advanced$.subscribe(() => replica.wasEmpty && replica.shard.release(replica.floor))
-    await withRestorePermit(sink.coordination, () => replica.catchUp(), { signal, log }).finally(() => trimming.unsubscribe())
+    await withRestorePermit(sink.coordination, () => replica.catchUp(), { signal, log }).finally(() =>
+      trimming.unsubscribe(),
+    )
     log.info('restored')
   }
 
@@ -217,6 +219,9 @@ export class Seat {
     await this.#context.member.lease.whenHeld(signal)
     if (this.error === runner.error$.value) return
     this.error = runner.error$.value
+    // The runner tells of a bad message itself.
+    if (this.error && this.error !== runner.pipeline.badMessage$.value)
+      this.#context.log.error({ code: this.error.code }, this.error.message)
     this.#changed()
   }
 
@@ -246,5 +251,8 @@ export class Seat {
 
 /** Kafka has all of the shard, so opening it afresh mends a lost fence and a bad disk alike. */
 function mayMend(error: unknown): boolean {
-  return error instanceof ObsoleteCopy || (['UNAVAILABLE', 'CONFLICT', 'STATE_DAMAGED'] as const).some((code) => hasCode(error, code))
+  return (
+    error instanceof ObsoleteCopy ||
+    (['UNAVAILABLE', 'CONFLICT', 'STATE_DAMAGED'] as const).some((code) => hasCode(error, code))
+  )
 }

@@ -1,8 +1,8 @@
 import type { Observable } from 'rxjs'
-import type { Partition } from '../changelog/message.ts'
 import { describePartition } from '../../connectors/kafka/client/metadata.ts'
 import { Outage } from '../../connectors/kafka/client/retry.ts'
 import { readerOf } from '../../connectors/kafka/sharing/shard-sources.ts'
+import type { Partition } from '../changelog/message.ts'
 import { abortable, firstOf, until } from '../outbox/waiting.ts'
 import type { SinkRunner } from '../service/sink-runner.ts'
 import { systemClock } from '../support/clock.ts'
@@ -50,8 +50,10 @@ export class WholeSink {
   /** Each message is first read by one shard, and then its rows are taken in by others. The options are a pipeline's. */
   async caughtUp(options: { readonly isEnding?: boolean; readonly outlastsBadMessages?: boolean }): Promise<void> {
     const { shared, topics, spread } = this.#context
-    const watched = (runner: SinkRunner, wait: Promise<void>): Promise<void> => (options.isEnding ? runner.unlessStuck(wait) : wait)
-    const obstacle = ({ error }: ShardReport): ReportedError | undefined => (options.outlastsBadMessages ? undefined : error)
+    const watched = (runner: SinkRunner, wait: Promise<void>): Promise<void> =>
+      options.isEnding ? runner.unlessStuck(wait) : wait
+    const obstacle = ({ error }: ShardReport): ReportedError | undefined =>
+      options.outlastsBadMessages ? undefined : error
     await this.#reach({
       here: (runner) => watched(runner, runner.pipeline.caughtUp(options)),
       isMetElsewhere: this.#coverage(shared.topics),
@@ -92,7 +94,10 @@ export class WholeSink {
     for (;;) {
       const [runner, other, failure] = [shards.runner(shard), shards.otherOwner(shard), shards.failure(shard)]
       if (runner) {
-        const outcome = await abortable(goal.here(runner), signal).then(() => undefined, (error: unknown) => ({ error }))
+        const outcome = await abortable(goal.here(runner), signal).then(
+          () => undefined,
+          (error: unknown) => ({ error }),
+        )
         if (!outcome) return
         // Only an owner that is sure of itself can tell a fault from having been replaced.
         await this.#context.member.lease.whenHeld(signal)
@@ -102,7 +107,11 @@ export class WholeSink {
       if (failure) throw failure
       if (other !== undefined && (await this.#isMetBy(other, shard, goal))) return
       const hasMoved = (): boolean => shards.runner(shard) !== undefined || shards.failure(shard) !== undefined
-      await firstOf(signal, (over) => until(shards.moved$, hasMoved, over), (over) => systemClock.sleep(LOOK_EVERY_MS, over))
+      await firstOf(
+        signal,
+        (over) => until(shards.moved$, hasMoved, over),
+        (over) => systemClock.sleep(LOOK_EVERY_MS, over),
+      )
     }
   }
 

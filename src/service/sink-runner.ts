@@ -1,6 +1,7 @@
-import { AsyncSubject, BehaviorSubject, filter, firstValueFrom, merge, ReplaySubject } from 'rxjs'
+import { AsyncSubject, BehaviorSubject, firstValueFrom, ReplaySubject } from 'rxjs'
 import type { Format } from '../changelog/format.ts'
 import type { Counters } from '../materializer/counters.ts'
+import type { OutboxHost, Share } from '../outbox/host.ts'
 import { type DestinationStatus, Outbox } from '../outbox/outbox.ts'
 import type { DestinationPlan } from '../outbox/plan.ts'
 import { Pipeline } from '../pipeline/pipeline.ts'
@@ -17,6 +18,34 @@ export interface SinkParts {
   readonly format: Format
   readonly plans: readonly DestinationPlan[]
   readonly letterBox: LetterBox | undefined
+  /** What the sink's other shards route to this one, if it has any. */
+  readonly routed?: Source | undefined
+  readonly cluster?: ClusterParts
+}
+
+/** What a shard's owner has in a cluster. */
+export interface ClusterParts {
+  /** Rises with each owner, on whichever instance. */
+  readonly epoch: number
+  readonly share: Share
+  /** Resolves once all the sink's shards have first caught up. */
+  caughtUp(): Promise<void>
+  /** Is told that the outbox no longer needs the commits up to this one, and may keep them all the same. */
+  mayRelease(sequence: number): boolean
+}
+
+/** Who is in a sink's group, and who has what. */
+export interface ClusterStatus {
+  /** This instance's id. */
+  readonly member: string
+  readonly members: readonly { readonly id: string; readonly url?: string | undefined }[]
+  readonly shards: readonly {
+    readonly owner: string | null
+    readonly standbys: readonly string[]
+    /** This instance's. */
+    readonly role: 'owner' | 'standby' | 'none'
+    readonly isRestoring: boolean
+  }[]
 }
 
 export interface RunningStatus {
@@ -30,6 +59,7 @@ export interface RunningStatus {
   readonly strategy: string
   readonly counters: Counters & { readonly heldMessages: number }
   readonly destinations: Readonly<Record<string, DestinationStatus>>
+  readonly cluster?: ClusterStatus
 }
 
 /** One sink at work: its pipeline, its outbox, and what stops either. */
@@ -55,7 +85,7 @@ export class SinkRunner {
   private constructor(index: number, table: Table, parts: SinkParts) {
     this.table = table
     this.#parts = parts
-    this.pipeline = new Pipeline(table, parts.source, parts.format)
+    this.pipeline = new Pipeline(table, parts.source, parts.format, parts.routed)
     this.local = new LocalShard(index, table, {
       whileStill: (work) => this.pipeline.whileStill(work),
       holdIntake: (reason) => this.pipeline.intake.hold(reason),
@@ -84,12 +114,13 @@ export class SinkRunner {
   }
 
   start(): void {
-    const { letterBox } = this.#parts
+    const { letterBox, cluster } = this.#parts
     const fail = (error: unknown): void => this.#fail(error)
     // State that has read nothing may be a second instance's. It must not fence the first before the source has had its say.
     const hasRead = Object.keys(this.table.positions.value).length > 0
     this.#running = this.pipeline.run(() => this.#beginForwarding()).catch(fail)
-    this.pipeline.caughtUp({ outlastsBadMessages: true }).then(
+    const caughtUp = cluster?.caughtUp() ?? this.pipeline.caughtUp({ outlastsBadMessages: true })
+    caughtUp.then(
       () => this.#noteCaughtUp(),
       (error: unknown) => this.#caughtUp$.error(error),
     )
@@ -114,7 +145,7 @@ export class SinkRunner {
     this.#hasCaughtUp = true
     this.#caughtUp$.next()
     this.#caughtUp$.complete()
-    this.table.log.info({ rows: this.table.counters.value.rows }, 'caught up')
+    if (!this.#parts.cluster) this.table.log.info({ rows: this.table.counters.value.rows }, 'caught up')
   }
 
   /** For a command that needs the state but not the source. */
@@ -125,7 +156,7 @@ export class SinkRunner {
   }
 
   outbox(): Promise<Outbox> {
-    this.#openingOutbox ??= Outbox.open(this.local.host('outbox'), this.#parts.plans).then((outbox) => {
+    this.#openingOutbox ??= Outbox.open(this.#outboxHost(), this.#parts.plans).then((outbox) => {
       this.#outbox = outbox
       outbox.stopped$.subscribe((error) => this.#fail(error))
       return outbox
@@ -133,10 +164,18 @@ export class SinkRunner {
     return this.#openingOutbox
   }
 
+  #outboxHost(): OutboxHost {
+    const host = this.local.host('outbox')
+    if (!this.#parts.cluster) return host
+    const { epoch, share, mayRelease } = this.#parts.cluster
+    return { ...host, epoch, share, release: (sequence) => mayRelease(sequence) && host.release(sequence) }
+  }
+
   #fail(cause: unknown): void {
     const error = stateError(cause, this.table.name, this.table.options.dir)
     if (this.local.refusal || error === this.error$.value) return
-    this.table.log.error({ code: error.code }, error.message)
+    // In a cluster it is yet to be seen whether the sink has stopped, or the shard has only moved.
+    if (!this.#parts.cluster) this.table.log.error({ code: error.code }, error.message)
     this.pipeline.stop(error)
     // Without its source the table is merely stale, and what is committed can still go out.
     if (!hasCode(error, 'SOURCE')) {
@@ -167,25 +206,32 @@ export class SinkRunner {
     await this.delivered()
   }
 
+  /** The last commit that every destination has, and the dead letters' topic. */
+  get deliveredSequence(): number {
+    const { shard, catalog, deadLetters } = this.table
+    if (!this.#outbox || (this.#letters && deadLetters.hasUnsent)) return -1
+    const destinations = catalog.shape ? Object.values(this.#outbox.status()) : []
+    const sequences = destinations.map(({ state, delivered }) => (state === 'running' ? delivered : -1))
+    return Math.min(shard.log.durable$.value, ...sequences)
+  }
+
   /** Reads what the source holds now and no more, and delivers it. */
   async drain(): Promise<void> {
-    const reading = this.pipeline.caughtUp({ isEnding: true }).then(() => this.#nothingHeld())
-    const stuck = firstValueFrom(this.#flowing$).then((outbox) => outbox.untilStuck())
-    await Promise.race([reading, stuck]).catch((error: unknown) => Promise.reject(this.error$.value ?? error))
+    await this.unlessStuck(this.pipeline.caughtUp({ isEnding: true, leavesHeld: true }))
+    const heldMessages = this.table.normalizer.held.count
+    if (heldMessages > 0) {
+      this.table.log.warn({ heldMessages }, 'waiting up to a minute for the deletes of key changes')
+      await this.unlessStuck(this.pipeline.caughtUp({ isEnding: true }))
+    }
     this.#noteCaughtUp()
     this.pipeline.stop()
     await this.deliveredWherePossible()
   }
 
-  /** A held message has been read, but is in no table until its other half comes or it follows `on-error`. */
-  async #nothingHeld(): Promise<void> {
-    const { normalizer, shard, log } = this.table
-    const heldMessages = normalizer.held.count
-    if (heldMessages === 0) return
-    log.warn({ heldMessages }, 'waiting up to a minute for the deletes of key changes')
-    const isOver = (): boolean => normalizer.held.count === 0 || this.error$.value !== undefined
-    await firstValueFrom(merge(shard.log.durable$, this.error$).pipe(filter(isOver)))
-    if (this.error$.value) throw this.error$.value
+  /** Ends a wait for the source once a destination has stopped with a backlog that holds it. */
+  async unlessStuck(reading: Promise<void>): Promise<void> {
+    const stuck = firstValueFrom(this.#flowing$).then((outbox) => outbox.untilStuck())
+    await Promise.race([reading, stuck]).catch((error: unknown) => Promise.reject(this.error$.value ?? error))
   }
 
   async setPaused(isPaused: boolean): Promise<void> {

@@ -13,8 +13,15 @@ export async function connectorsFor(config: ParsedConfig, sink: string, log: Log
   const plans = await planDestinations(config, sink)
   const group = `${connection.group}.${sink}`
   const refusesOlderState = plans.some(({ qos }) => qos !== 'exactly-once')
+  const kafkaSource = createKafkaSource({ connection, group, sink, topics: source.topics, refusesOlderState, log })
+  if (config.cluster.enabled) {
+    // Each shard reads its own partitions, so this source is only asked whether the sink may be rebuilt.
+    const { checkSharedRebuild, sharedSink } = await import('../../connectors/kafka/sharing/setup.ts')
+    kafkaSource.checkRebuild = ({ acceptCutSource }, signal) =>
+      checkSharedRebuild(sharedSink(config, sink, log), acceptCutSource, signal)
+  }
   return {
-    source: createKafkaSource({ connection, group, sink, topics: source.topics, refusesOlderState, log }),
+    source: kafkaSource,
     format: await createFormat(source, { log }),
     plans,
     letterBox:

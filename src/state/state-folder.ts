@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs'
 import { rename, rm } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
 import { ClassicLevel } from 'classic-level'
@@ -30,6 +31,25 @@ export class StateFolder {
 
   shardDir(sink: string, shard: number): string {
     return join(this.path, sink, String(shard))
+  }
+
+  /** In a cluster, where this instance keeps its copy of a shard. */
+  replicaDir(sink: string, shard: number): string {
+    return join(this.path, sink, `shard-${shard}`)
+  }
+
+  /** In a cluster, where this instance keeps its name in the sink's group. */
+  memberFile(sink: string): string {
+    return join(this.path, sink, 'member.json')
+  }
+
+  /** Whether the sink has state here that a lone instance made, or a member of a cluster. */
+  has(sink: string, kind: 'lone' | 'cluster'): boolean {
+    return existsSync(kind === 'lone' ? this.shardDir(sink, 0) : this.memberFile(sink))
+  }
+
+  removeSink(sink: string): Promise<void> {
+    return rm(join(this.path, sink), { recursive: true, force: true })
   }
 
   /** Replaces a shard by an empty one that knows it is a rebuild. */

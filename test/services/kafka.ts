@@ -16,8 +16,10 @@ export interface KafkaOptions {
   readonly formatArgs?: readonly string[]
   /** In place of those that suit a short test. */
   readonly jvmOptions?: readonly string[]
-  /** Makes it node 2, a plain broker in the cluster of this node 1. */
+  /** Makes it a plain broker in the cluster of this node 1. */
   readonly joins?: KafkaServer
+  /** Of one that joins; by default 2. */
+  readonly nodeId?: number
 }
 
 export interface KafkaServer {
@@ -47,7 +49,7 @@ export async function startKafka(options: KafkaOptions = {}): Promise<KafkaServe
   const addresses = (listed: string[]) => listed.map((name) => `${name}://127.0.0.1:${ports[name]}`)
   const properties = {
     'process.roles': options.joins ? 'broker' : 'broker,controller',
-    'node.id': options.joins ? 2 : 1,
+    'node.id': options.joins ? (options.nodeId ?? 2) : 1,
     'controller.quorum.voters': `1@127.0.0.1:${(options.joins?.ports ?? ports).CONTROLLER}`,
     'controller.listener.names': 'CONTROLLER',
     listeners: addresses(names),
@@ -60,6 +62,8 @@ export async function startKafka(options: KafkaOptions = {}): Promise<KafkaServe
     'transaction.state.log.min.isr': 1,
     'transaction.state.log.num.partitions': 1,
     'group.initial.rebalance.delay.ms': 0,
+    'group.min.session.timeout.ms': 1000,
+    'log.cleaner.backoff.ms': 250,
     // A killed broker may register again only once its session has run out.
     'broker.session.timeout.ms': 3000,
     'broker.heartbeat.interval.ms': 500,

@@ -15,7 +15,7 @@ import { type Award, GroupSession, type Offer } from './group-session.ts'
 
 const VERSION = 1
 const PROTOCOL = 'upsink-sole-owner'
-const SESSION_MS = 10_000
+export const SOLE_OWNER_SESSION_MS = 10_000
 /** Longer than a session, so that a rebalance ends only once the dead are out. */
 const REBALANCE_MS = 15_000
 const HEARTBEAT_MS = 3000
@@ -97,7 +97,7 @@ export class Membership {
 
   async #joinAndSync(): Promise<void> {
     const { stateId, topics } = this.#options
-    const terms = { protocol: PROTOCOL, sessionMs: SESSION_MS, rebalanceMs: REBALANCE_MS, topics }
+    const terms = { protocol: PROTOCOL, sessionMs: SOLE_OWNER_SESSION_MS, rebalanceMs: REBALANCE_MS, topics }
     const assign = (offers: readonly Offer[]): Promise<Award[]> => this.#assign(offers)
     const award = await this.#session.rebalance({ ...terms, assign }, Buffer.of(VERSION, this.#claim))
     const owner = award?.toString('utf8', 1)

@@ -1,4 +1,9 @@
-import type { Changelog, ChangelogInlet, ChangelogOutlet, Transaction } from '../../../src/cluster/changelog/contracts.ts'
+import type {
+  Changelog,
+  ChangelogInlet,
+  ChangelogOutlet,
+  Transaction,
+} from '../../../src/cluster/changelog/contracts.ts'
 import type { Positions } from '../../../src/pipeline/source.ts'
 import { groupBy } from '../client/calls.ts'
 import { Cluster } from '../client/cluster.ts'
@@ -12,7 +17,7 @@ import { loadCodec } from '../records/codecs.ts'
 import type { Load } from '../writing/send.ts'
 import type { Topic } from '../writing/topics.ts'
 import { Transactions } from '../writing/transactions.ts'
-import type { SharedSink, ShardTopics } from './shard-topics.ts'
+import type { ShardTopics, SharedSink } from './shard-topics.ts'
 
 const BATCH_BYTES = 2 ** 20
 /** The next owner ends a dead one's transaction long before this. It only has to outlast the largest commit. */
@@ -27,7 +32,13 @@ export function kafkaChangelog(shared: SharedSink, topics: ShardTopics, shard: n
   }
 }
 
-function openInlet(shared: SharedSink, topic: Topic, shard: number, fromOffset: number, signal: AbortSignal): ChangelogInlet {
+function openInlet(
+  shared: SharedSink,
+  topic: Topic,
+  shard: number,
+  fromOffset: number,
+  signal: AbortSignal,
+): ChangelogInlet {
   const placement = topic.partitions[shard]
   const reader = new TopicReader({ ...shared, topics: [topic.name], reads: (partition) => partition === shard })
   const at = (offset: number): Positions => ({ [describePartition(placement)]: positionAt(offset, -1, topic.id) })
@@ -47,13 +58,19 @@ function openInlet(shared: SharedSink, topic: Topic, shard: number, fromOffset: 
   }
 }
 
-async function openOutlet(shared: SharedSink, topics: ShardTopics, shard: number, signal: AbortSignal): Promise<ChangelogOutlet> {
+async function openOutlet(
+  shared: SharedSink,
+  topics: ShardTopics,
+  shard: number,
+  signal: AbortSignal,
+): Promise<ChangelogOutlet> {
   const { access, group, settings, log } = shared
   const { changelog, repartition } = topics
   const cluster = new Cluster(access)
   cluster.closeOn(signal)
   const outage = new Outage('write the changelog', log)
-  const explain = (error: unknown): Promise<never> => Promise.reject(signal.aborted ? signal.reason : withCode(error, 'SOURCE'))
+  const explain = (error: unknown): Promise<never> =>
+    Promise.reject(signal.aborted ? signal.reason : withCode(error, 'SOURCE'))
   const fence = () => Transactions.fence(cluster, `${group}:shard-${shard}`, TRANSACTION_TIMEOUT_MS)
   const transactions = await outage.outlast(fence, signal).catch(explain)
   const compression: Compression = { name: settings.compression, codec: await loadCodec(settings.compression) }
@@ -61,11 +78,17 @@ async function openOutlet(shared: SharedSink, topics: ShardTopics, shard: number
     new BatchWriter(Math.min(BATCH_BYTES, maxBatchBytes), compression, expectedBytes)
 
   function routedLoads(routed: Transaction['routed']): Load[] {
-    return Array.from(groupBy(routed, (record) => record.shard), ([target, records]) => {
-      const batches = batchesFor(repartition, records.reduce((sum, { value }) => sum + value.length + 16, 0))
-      for (const { value } of records) batches.add(undefined, spanOf(value))
-      return { placement: repartition.partitions[target], batches: batches.finish() }
-    })
+    return Array.from(
+      groupBy(routed, (record) => record.shard),
+      ([target, records]) => {
+        const batches = batchesFor(
+          repartition,
+          records.reduce((sum, { value }) => sum + value.length + 16, 0),
+        )
+        for (const { value } of records) batches.add(undefined, spanOf(value))
+        return { placement: repartition.partitions[target], batches: batches.finish() }
+      },
+    )
   }
 
   return {

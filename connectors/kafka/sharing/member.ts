@@ -116,7 +116,8 @@ export class Member {
     const { members, shards } = assignment
     const userData = Buffer.from(JSON.stringify(assignment))
     const all = await this.cluster.partitions(this.#shared.topics)
-    const ownerOf = (partition: number): string | undefined => members[shards[readerOf(partition, shards.length)].owner ?? -1]?.id
+    const ownerOf = (partition: number): string | undefined =>
+      members[shards[readerOf(partition, shards.length)].owner ?? -1]?.id
     return offers.map(({ instanceId }) => ({
       userData,
       partitions: all.filter(({ partition }) => ownerOf(partition) === instanceId),

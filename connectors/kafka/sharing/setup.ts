@@ -15,7 +15,13 @@ import { SOLE_OWNER_SESSION_MS, SOLE_OWNER_TAG } from '../reading/membership.ts'
 import { BatchWriter, spanOf } from '../records/batch-writer.ts'
 import { loadCodec } from '../records/codecs.ts'
 import { Transactions } from '../writing/transactions.ts'
-import { deleteShardTopics, ensureShardTopics, type SharedSink, type ShardTopics, shardTopicNames } from './shard-topics.ts'
+import {
+  deleteShardTopics,
+  ensureShardTopics,
+  type ShardTopics,
+  type SharedSink,
+  shardTopicNames,
+} from './shard-topics.ts'
 
 const LOOK_EVERY_MS = 250
 const EXPIRY_MARGIN_MS = 2000
@@ -24,7 +30,14 @@ const STOP_ALL_ADVICE = 'Stop every instance, run one with --rebuild, and then s
 
 export function sharedSink(config: ParsedConfig, sink: string, log: Logger): SharedSink {
   const topics = [...new Set(config.sinks[sink].source.topics)]
-  return { access: new Access(config.kafka), settings: config.cluster, group: `${config.kafka.group}.${sink}`, sink, topics, log }
+  return {
+    access: new Access(config.kafka),
+    settings: config.cluster,
+    group: `${config.kafka.group}.${sink}`,
+    sink,
+    topics,
+    log,
+  }
 }
 
 /** Connections for a job that comes before the instance is a member. */
@@ -34,7 +47,11 @@ interface Visit {
   outlast<T>(attempt: () => Promise<T>): Promise<T>
 }
 
-async function visit<T>(shared: SharedSink, signal: AbortSignal | undefined, job: (visit: Visit) => Promise<T>): Promise<T> {
+async function visit<T>(
+  shared: SharedSink,
+  signal: AbortSignal | undefined,
+  job: (visit: Visit) => Promise<T>,
+): Promise<T> {
   const cluster = new Cluster(shared.access)
   if (signal) cluster.closeOn(signal)
   const outage = new Outage("prepare the cluster's topics", shared.log)
@@ -56,7 +73,10 @@ export function findShardTopics(shared: SharedSink, signal?: AbortSignal): Promi
     const traces = (await outlast(() => group.offsets())).filter(({ topic }) => topics.includes(topic))
     if (traces.some(({ metadata }) => metadata.startsWith(SOLE_OWNER_TAG))) {
       const cause = `The sink ${sink} has run as a lone instance, as its consumer group ${shared.group} shows`
-      throw new UpsinkError('CONFIG', `${cause}, and cluster.enabled is now true. Put it back, or: ${rebuildAdvice(sink)}`)
+      throw new UpsinkError(
+        'CONFIG',
+        `${cause}, and cluster.enabled is now true. Put it back, or: ${rebuildAdvice(sink)}`,
+      )
     }
     if (traces.length > 0 && (await outlast(() => cluster.partitions([changelog]))).length === 0) {
       const guess = traces.some(reportIn) ? 'the topic was deleted' : 'the group belongs to something else'
@@ -101,6 +121,10 @@ export function resetShardTopics(shared: SharedSink, signal?: AbortSignal): Prom
       })
       await (await Transactions.fence(cluster, `${shared.group}:rebuild`, TRANSACTION_TIMEOUT_MS)).commit(loads)
     })
-    await outlast(() => group.deleteGroup().catch((error) => Promise.reject(isBrokerError(error, CODE.NON_EMPTY_GROUP) ? inUse(shared) : error)))
+    await outlast(() =>
+      group
+        .deleteGroup()
+        .catch((error) => Promise.reject(isBrokerError(error, CODE.NON_EMPTY_GROUP) ? inUse(shared) : error)),
+    )
   })
 }

@@ -17,7 +17,11 @@ export function readerOf(partition: number, shardCount: number): number {
   return partition % shardCount
 }
 
-function sourceOver(reader: TopicReader, committed: (positions: Positions) => void, close?: () => Promise<void>): Source {
+function sourceOver(
+  reader: TopicReader,
+  committed: (positions: Positions) => void,
+  close?: () => Promise<void>,
+): Source {
   return {
     checkRebuild: () => Promise.reject(new Error('a sink is rebuilt as a whole')),
     open: async ({ positions }, signal) => reader.open(positions, signal),
@@ -33,7 +37,12 @@ function sourceOver(reader: TopicReader, committed: (positions: Positions) => vo
 }
 
 /** One shard's partitions of the sink's source. */
-export function shardSource(shared: SharedSink, shard: number, shardCount: number, committed: (positions: Positions) => void): Source {
+export function shardSource(
+  shared: SharedSink,
+  shard: number,
+  shardCount: number,
+  committed: (positions: Positions) => void,
+): Source {
   const reads = (partition: number): boolean => readerOf(partition, shardCount) === shard
   return sourceOver(new TopicReader({ ...shared, reads }), committed)
 }
@@ -42,7 +51,11 @@ export function shardSource(shared: SharedSink, shard: number, shardCount: numbe
 export function routedSource(shared: SharedSink, topic: string, shard: number): Source {
   const reader = new TopicReader({ ...shared, topics: [topic], reads: (partition) => partition === shard })
   const purger = new Purger(shared, topic, shard, reader.stopped)
-  return sourceOver(reader, (positions) => purger.offer(positions), () => purger.close())
+  return sourceOver(
+    reader,
+    (positions) => purger.offer(positions),
+    () => purger.close(),
+  )
 }
 
 class Purger {
@@ -75,7 +88,9 @@ class Purger {
   async #run(): Promise<void> {
     this.#isRunning = true
     while (this.#purged < this.#consumed && !this.#signal.aborted) {
-      await sleep(PURGE_EVERY_MS, undefined, { signal: this.#signal }).then(() => this.#purge()).catch((error) => this.#note(error))
+      await sleep(PURGE_EVERY_MS, undefined, { signal: this.#signal })
+        .then(() => this.#purge())
+        .catch((error) => this.#note(error))
     }
     this.#isRunning = false
   }
@@ -85,7 +100,11 @@ class Purger {
     if (offset <= this.#purged) return
     const { topic, partition } = this.#origin
     const link = await this.#cluster.link(leaderOf((await this.#cluster.partitions([topic]))[partition]))
-    await link.call('DeleteRecords', { topics: [{ topic, partitions: [{ partition, offset }] }], timeout: PURGE_TIMEOUT_MS }, `the topic ${topic}`)
+    await link.call(
+      'DeleteRecords',
+      { topics: [{ topic, partitions: [{ partition, offset }] }], timeout: PURGE_TIMEOUT_MS },
+      `the topic ${topic}`,
+    )
     this.#purged = offset
   }
 

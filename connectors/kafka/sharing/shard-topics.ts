@@ -61,10 +61,15 @@ export async function ensureShardTopics(cluster: Cluster, shared: SharedSink): P
   const { brokers, topics } = await cluster.metadata(shared.topics)
   const mostPartitions = Math.max(0, ...Array.from(topics.values(), ({ partitions }) => partitions.length))
   const replicationFactor = settings['replication-factor'] ?? Math.min(DEFAULT_REPLICAS, brokers.length)
-  const ensure = (name: string, partitions: number, config: typeof settings['topic-config']): Promise<Topic> => {
+  const ensure = (name: string, partitions: number, config: (typeof settings)['topic-config']): Promise<Topic> => {
     // With one replica in sync, an acknowledged commit would have but one copy.
     const quorum = { 'min.insync.replicas': replicationFactor > 2 ? 2 : 1 }
-    return ensureTopic(cluster, { name, partitions, replicationFactor, config: { ...quorum, ...config, ...settings['topic-config'] } })
+    return ensureTopic(cluster, {
+      name,
+      partitions,
+      replicationFactor,
+      config: { ...quorum, ...config, ...settings['topic-config'] },
+    })
   }
   const wanted = settings.shards ?? (Math.min(mostPartitions, MOST_DEFAULT_SHARDS) || SHARDS_WITHOUT_SOURCE)
   const changelog = await ensure(names.changelog, wanted, CHANGELOG_CONFIG)

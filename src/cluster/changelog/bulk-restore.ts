@@ -101,7 +101,9 @@ export class BulkRestore {
     /** Commits that have no entry changed no row. */
     const addUpTo = async ({ sequence, timeMs, changes }: Entry): Promise<void> => {
       for (let next = journal.lastSequence + frames.length + 1; next <= sequence; next++) {
-        frames.push(commitParts({ sequence: next, timeMs, records: NOTHING, changes: next === sequence ? changes : NOTHING }))
+        frames.push(
+          commitParts({ sequence: next, timeMs, records: NOTHING, changes: next === sequence ? changes : NOTHING }),
+        )
         if (next === sequence) bytes += changes.length
         if (frames.length === MOST_FRAMES_A_WRITE || bytes > 4 * PIECE_BYTES) await flush()
       }

@@ -24,9 +24,13 @@ export const SUMMARY_KEY = Buffer.of(TAG.summary)
 export const LINK_KEY_HEADER_BYTES = 5
 export const ENTRY_HEADER_BYTES = 16
 
+type Lineage = Pick<Identity, 'stateId' | 'isRebuilt'>
+
 /** All that a shard's next owner must know beside its records. */
-export interface Summary extends Identity {
+export interface Summary extends Lineage {
   readonly v: typeof VERSION
+  /** How many owners it has had. */
+  readonly epoch: number
   /** The last commit, with this transaction's, and its time. */
   readonly sequence: number
   readonly timeMs: number
@@ -50,13 +54,14 @@ export interface Bookmark {
   readonly topicId: string
 }
 
-export function firstSummary(identity: Identity, nowMs: number): Summary {
-  const counts = { sequence: 0, timeMs: 0, commits: 0, records: 0, floor: 0 }
-  return { v: VERSION, ...identity, ...counts, writtenAtMs: nowMs, entries: [0, 0], ledgers: {} }
+export function firstSummary(lineage: Lineage, nowMs: number): Summary {
+  const counts = { epoch: 0, sequence: 0, timeMs: 0, commits: 0, records: 0, floor: 0 }
+  return { v: VERSION, ...lineage, ...counts, writtenAtMs: nowMs, entries: [0, 0], ledgers: {} }
 }
 
-export function identityIn({ stateId, epoch, isRebuilt }: Summary): Identity {
-  return { stateId, epoch, isRebuilt }
+/** A copy counts its own openings, and is otherwise the state that the changelog names. */
+export function withIdentityOf({ stateId, isRebuilt }: Summary, own: Identity): Identity {
+  return { ...own, stateId, isRebuilt }
 }
 
 export function parseSummary(text: string, place: string): Summary {

@@ -7,7 +7,7 @@ import { rebuildAdvice, UpsinkError } from '../../support/errors.ts'
 import { BulkRestore, isHalfRestored } from './bulk-restore.ts'
 import { Collector, commitsOf } from './collector.ts'
 import type { Changelog, ChangelogInlet, ChangelogPage } from './contracts.ts'
-import { type Bookmark, decodeBookmark, encodeBookmark, identityIn, parseSummary, TAG } from './format.ts'
+import { type Bookmark, decodeBookmark, encodeBookmark, parseSummary, TAG, withIdentityOf } from './format.ts'
 
 const BULK_STEP_BYTES = 4 * 2 ** 20
 const REBUILT = 'the sink has been rebuilt since'
@@ -55,7 +55,7 @@ export class Replica {
     this.shard = shard
     this.bookmark = decodeBookmark(shard.bookmark)
     this.wasEmpty = this.bookmark === undefined
-    if (this.bookmark) shard.identity = identityIn(this.bookmark.summary)
+    if (this.bookmark) shard.identity = withIdentityOf(this.bookmark.summary, shard.identity)
     this.#unreadSinceMs = this.bookmark?.summary.writtenAtMs ?? shard.nowMs()
     this.#collector = new Collector(shard)
     this.#offset = this.bookmark?.nextOffset ?? 0
@@ -77,6 +77,11 @@ export class Replica {
 
   static discard(dir: string): Promise<void> {
     return rm(dir, { recursive: true, force: true })
+  }
+
+  /** No destination needs the commits up to this one. */
+  get floor(): number {
+    return this.bookmark?.summary.floor ?? 0
   }
 
   /** How many of the changelog's offsets it lacks now. */
@@ -148,7 +153,7 @@ export class Replica {
     this.#open = undefined
     if (!this.#bulk) {
       this.#unreadSinceMs = writtenAtMs
-      this.shard.identity = identityIn(bookmark.summary)
+      this.shard.identity = withIdentityOf(bookmark.summary, this.shard.identity)
       await this.#collector.take(async (records, entries) => {
         if (commits === 0) return
         const parts = commitsOf(sequence - commits + 1, sequence, timeMs, records, entries)
@@ -190,7 +195,7 @@ export class Replica {
     await this.#addInBulk(bulk)
     await bulk.finish(bookmark)
     this.shard = await Shard.open(this.#options.shard)
-    this.shard.identity = identityIn(bookmark.summary)
+    this.shard.identity = withIdentityOf(bookmark.summary, this.shard.identity)
     this.#collector = new Collector(this.shard)
     this.#unreadSinceMs = bookmark.summary.writtenAtMs
     this.#bulk = undefined

@@ -1,4 +1,9 @@
-import { type BatchWriter, type SealedBatch, type Span, spanOf } from '../../../connectors/kafka/records/batch-writer.ts'
+import {
+  type BatchWriter,
+  type SealedBatch,
+  type Span,
+  spanOf,
+} from '../../../connectors/kafka/records/batch-writer.ts'
 import type { Progress } from '../../outbox/ledger.ts'
 import type { Commit } from '../../state/commit.ts'
 import { RecordCursor } from '../../state/committed-records.ts'
@@ -69,7 +74,11 @@ export class ChangelogWriter implements Committer {
     this.#released = sequence
   }
 
-  #write(parts: readonly Commit[], large: readonly ChangelogRecord[], routed: readonly RoutedRecord[]): Promise<Buffer> {
+  #write(
+    parts: readonly Commit[],
+    large: readonly ChangelogRecord[],
+    routed: readonly RoutedRecord[],
+  ): Promise<Buffer> {
     const { outlet, shard, whenSure } = this.#options
     const floor = Math.max(this.#summary.floor, this.#released)
     const body = outlet.newBatches(parts.reduce((sum, part) => sum + part.records.length + part.changes.length, 1024))

@@ -3,6 +3,8 @@ import { hashBytes, viewOf } from '../../support/bytes.ts'
 /** What a member says of itself at a rebalance. */
 export interface Claim {
   readonly id: string
+  /** Tells this run of the instance from every other. */
+  readonly incarnation: string
   readonly url?: string | undefined
   /** The shards that it may still be writing. */
   readonly owned: readonly number[]
@@ -22,7 +24,7 @@ export interface ShardPlan {
 }
 
 export interface Assignment {
-  readonly members: readonly Pick<Claim, 'id' | 'url'>[]
+  readonly members: readonly Pick<Claim, 'id' | 'incarnation' | 'url'>[]
   readonly shards: readonly ShardPlan[]
 }
 
@@ -96,7 +98,10 @@ export function assign(claims: readonly Claim[], { shardCount, standbyCount, see
     const owner = isFree ? heir : owners[shard]
     const isLeaving = heir !== owner && heir.distanceTo(shard) === 0
     const standbys: Member[] = []
-    for (let others = members.filter((member) => member !== (isLeaving ? heir : owner)); standbys.length < standbyCount; ) {
+    for (
+      let others = members.filter((member) => member !== (isLeaving ? heir : owner));
+      standbys.length < standbyCount;
+    ) {
       const standby = nearest(shard, others, (member) => (member === heir ? -1 : member.standbys))
       if (!standby) break
       standby.standbys++
@@ -110,7 +115,7 @@ export function assign(claims: readonly Claim[], { shardCount, standbyCount, see
       heir: heir === owner || isLeaving ? undefined : heir.index,
     }
   })
-  return { members: members.map(({ claim: { id, url } }) => ({ id, url })), shards: plans }
+  return { members: members.map(({ claim: { id, incarnation, url } }) => ({ id, incarnation, url })), shards: plans }
 }
 
 /** Moves shards from those who have most to those who have fewest, until none has two more than another. */

@@ -97,7 +97,12 @@ export class Reporter {
     const offsets = [...listPositions(this.#committed, shared.topics), own].map((one): StoredOffset => {
       const settled = positionOf(this.#settled, one)?.offset ?? -1
       const metadata = encodeReport({ settled, shard: one === own ? this.#shardReport(runner) : undefined })
-      return { topic: one.topic, partition: one.partition, offset: positionOf(this.#committed, one)?.offset ?? 0, metadata }
+      return {
+        topic: one.topic,
+        partition: one.partition,
+        offset: positionOf(this.#committed, one)?.offset ?? 0,
+        metadata,
+      }
     })
     const text = JSON.stringify(offsets)
     if (text === this.#sent) return false
