@@ -8,8 +8,8 @@ const ALL_RECORDS = { gte: Buffer.of(Space.checkpoint + 1), lt: Buffer.of(0xff) 
 const READ_BYTES = 2 ** 20
 
 /**
- * A shard at exactly one commit, read while it goes on. As in a checkpoint, the records are a blend of several commits,
- * and the commits since the start, laid over them, end at one. `keepJournal` must keep those after a sequence, until
+ * A shard at exactly one commit, read while it goes on. LevelDB gives a blend of several commits, and those since the
+ * start, laid over that, end at one, as they do after a crash. `keepJournal` must keep those after a sequence, until
  * the function that it gives is called.
  */
 export async function* takeBackup(
@@ -21,12 +21,12 @@ export async function* takeBackup(
   const letGo = keepJournal(sequence)
   try {
     yield { kind: 'head', head: { sink: table.name } }
-    const slot = shard.slot()
-    let page = new ByteWriter()
-    for await (const _ of shard.visit(ALL_RECORDS, slot, () => writeRecord(page, slot.key.written(), slot.value()))) {
-      const records = page.written()
-      page = new ByteWriter()
-      yield { kind: 'records', records }
+    await shard.checkpoint()
+    for (let page = await shard.storedPage(ALL_RECORDS); page.length > 0; ) {
+      const records = new ByteWriter()
+      for (const [key, value] of page) writeRecord(records, key, value)
+      yield { kind: 'records', records: records.written() }
+      page = await shard.storedPage({ gt: page[page.length - 1][0], lt: ALL_RECORDS.lt })
     }
     const last = shard.seal()
     const { rows, messages } = counters.value

@@ -332,6 +332,11 @@ export class Shard implements MemoryUser, Sealer {
     }
   }
 
+  /** See `Store.storedPage`. Unlike `visit`, it makes no commit and leaves the cache as it is. */
+  storedPage(range: KeyRange): Promise<[key: Buffer, value: Buffer][]> {
+    return this.#guarded(() => this.#store.storedPage(range))
+  }
+
   async close(): Promise<void> {
     try {
       if (this.#refusal) return

@@ -171,6 +171,11 @@ export class Store {
     })
   }
 
+  /** The first records of a range as the checkpoints have left them, past the cache. */
+  storedPage(range: KeyRange): Promise<[key: Buffer, value: Buffer][]> {
+    return this.#upkeep.run(() => this.#level.page(range, Number.POSITIVE_INFINITY))
+  }
+
   close(): Promise<void> {
     return this.#upkeep.run(() => this.#level.close())
   }
