@@ -4,6 +4,8 @@ import { dashboardBuild } from './src/dashboard/page/build.ts'
 
 /** The modules that every message passes through. */
 const CORE = /[\\/](strategies|src[\\/](support|changelog|state|materializer|normalize|pipeline))[\\/]/
+/** Those of them that `upsink/client` needs. It must share their classes with the library, and not load LevelDB. */
+const ROWS = /[\\/]src[\\/](support|changelog)[\\/]/
 const PACKAGE = /^[^./](?!:[\\/])/
 
 /** V8 reloads an imported constant at each use and folds a local one, so the hot path runs faster as one module. */
@@ -14,18 +16,22 @@ function bundle(name: string, entries: string[], inlined: string[]): RolldownOpt
     // Of the builds of RxJS, only this one lets unused operators be left out.
     resolve: { alias: inlined.includes('rxjs') ? { rxjs: resolve('node_modules/rxjs/dist/esm/index.js') } : {} },
     logLevel: 'warn',
+    // What the library has loaded already, a command may still load late.
+    checks: { ineffectiveDynamicImport: false },
     external: (id) => PACKAGE.test(id) && !inlined.includes(id),
     output: {
       dir: 'dist',
       chunkFileNames: `${name}/[name].js`,
-      codeSplitting: { groups: [{ name: 'core', test: CORE }] },
+      codeSplitting: {
+        groups: [...(name === 'library' ? [{ name: 'rows', test: ROWS }] : []), { name: 'core', test: CORE }],
+      },
     },
   }
 }
 
 export default defineConfig([
   // The library shares its packages with the program around it.
-  bundle('library', ['src/index', 'src/testing/index', 'src/outbox/conformance/index'], []),
+  bundle('library', ['src/index', 'src/client/index', 'src/testing/index', 'src/outbox/conformance/index'], []),
   // Loading the hundreds of files of these would be a third of the command's start.
   bundle('cli', ['src/cli/main'], ['rxjs', 'tslib', 'zod', 'yaml']),
   dashboardBuild,

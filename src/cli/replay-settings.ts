@@ -2,6 +2,7 @@ import { type FormatOptions, parseColumnType } from '../../connectors/formats/in
 import { DEFAULT_THRESHOLDS } from '../../strategies/adaptive.ts'
 import type { StrategyName } from '../../strategies/index.ts'
 import { EXPECTED_SIZE, parseBytes } from '../config/quantities.ts'
+import type { ParsedConfig } from '../config/schema.ts'
 import { sinkSettings } from '../config/sink-settings.ts'
 import type { MatchSetting } from '../materializer/settings.ts'
 import { DEFAULT_FLOOD_COUNT } from '../pipeline/dead-letters.ts'
@@ -26,6 +27,8 @@ export interface ReplaySettings {
   readonly sink: SinkSettings
   readonly format: FormatOptions
   readonly memoryBytes: number
+  /** Set for a config's sink that has a map or segments. */
+  readonly featured?: { readonly config: ParsedConfig; readonly name: string } | undefined
 }
 
 const DEFAULT_SINK: SinkSettings = {
@@ -39,13 +42,13 @@ const DEFAULT_SINK: SinkSettings = {
 }
 
 export async function replaySettings(flags: ReplayFlags): Promise<ReplaySettings> {
-  const { sink, format, memoryBytes } =
+  const { sink, memoryBytes, ...rest } =
     flags.config === undefined ? fromFlags(flags) : await fromConfig(flags.config, flags)
   const givenBytes = flags.memory === undefined ? memoryBytes : parseBytes(flags.memory)
   if (!givenBytes || givenBytes > MOST_BUDGET_BYTES)
     throw new UpsinkError('CONFIG', `--memory: ${EXPECTED_SIZE}, and at most 16GiB.`)
   const strategy = { ...sink.strategy, type: flags.strategy ?? sink.strategy.type }
-  return { sink: { ...sink, strategy, onError: flags.onError ?? sink.onError }, format, memoryBytes: givenBytes }
+  return { ...rest, sink: { ...sink, strategy, onError: flags.onError ?? sink.onError }, memoryBytes: givenBytes }
 }
 
 function fromFlags({ format, key, match, tables, types, keyColumn, sink }: ReplayFlags): ReplaySettings {
@@ -76,5 +79,7 @@ function declaredType(declaration: string): [string, ReturnType<typeof parseColu
 async function fromConfig(path: string, flags: ReplayFlags): Promise<ReplaySettings> {
   const config = await loadReplayConfig(path, { kafka: flags.topic !== undefined })
   const name = chooseSink(config, flags)
-  return { sink: sinkSettings(config, name), format: config.sinks[name].source, memoryBytes: config.state.memory }
+  const { source: format, map, segments } = config.sinks[name]
+  const featured = (map ?? segments) && { config, name }
+  return { sink: sinkSettings(config, name), format, memoryBytes: config.state.memory, featured }
 }

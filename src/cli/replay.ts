@@ -10,6 +10,7 @@ import { createLog } from '../support/log.ts'
 import { ChangePrinter } from './change-printer.ts'
 import { onStopSignal, print } from './output.ts'
 import { showProgress } from './progress.ts'
+import type { ReplayedShard } from './replay-features.ts'
 import { openInput } from './replay-input.ts'
 import { type ReplayFlags, replaySettings } from './replay-settings.ts'
 import { SINK_NAME, withReplayShard } from './replay-state.ts'
@@ -40,13 +41,16 @@ export async function replay(paths: string[], options: Options): Promise<void> {
     if (options.rebuild) await source.checkRebuild({ acceptCutSource: false }, stopping.signal)
     await withReplayShard(dir, settings.memoryBytes, Boolean(options.rebuild), async (shardOptions) => {
       const table = await Table.open(shardOptions, settings.sink, log)
+      const { featured } = settings
+      const shard = featured
+        ? await (await import('./replay-features.ts')).withFeatures(table, { source, format }, featured)
+        : bare(table, new Pipeline(table, source, format))
       try {
-        table.shard.release(Number.POSITIVE_INFINITY)
         tuneProcess(settings.memoryBytes)
-        await materialize(table, new Pipeline(table, source, format), options, stopping.signal)
+        await materialize(table, shard.pipeline, options, stopping.signal)
         if (options.emit === 'table') await printTable(table, stopping.signal)
       } finally {
-        await table.shard.close()
+        await shard.close()
       }
     })
     // With --state nothing is lost by stopping. Without it the work is, and part of a table must not pass for all.
@@ -55,6 +59,11 @@ export async function replay(paths: string[], options: Options): Promise<void> {
   } finally {
     if (!options.state) await rm(dir, { recursive: true, force: true })
   }
+}
+
+function bare(table: Table, pipeline: Pipeline): ReplayedShard {
+  table.shard.release(Number.POSITIVE_INFINITY)
+  return { pipeline, close: () => table.shard.close() }
 }
 
 async function printTable(table: Table, signal: AbortSignal): Promise<void> {

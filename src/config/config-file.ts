@@ -30,6 +30,8 @@ export interface ConfigView {
   of(given: unknown): unknown
   /** Whether the variables under these keys must be set. */
   uses(keys: readonly string[]): boolean
+  /** What a valid config still lacks for the command. */
+  needs?(config: ParsedConfig): Problem[] | Promise<Problem[]>
 }
 
 const WHOLE: ConfigView = { of: (given) => given, uses: () => true }
@@ -38,8 +40,9 @@ const WHOLE: ConfigView = { of: (given) => given, uses: () => true }
 export async function loadConfigFile(
   path: string,
   environment: NodeJS.ProcessEnv = process.env,
-  view = WHOLE,
+  given: Partial<ConfigView> = {},
 ): Promise<ParsedConfig> {
+  const view = { ...WHOLE, ...given }
   const lineCounter = new LineCounter()
   const document = parseDocument(await readText(path), { lineCounter, prettyErrors: false, merge: true })
   const refusal = (findings: Finding[]): UpsinkError => {
@@ -65,8 +68,8 @@ export async function loadConfigFile(
   }
   let result = check()
   if ('problems' in result && retype(document, result.problems, expanded)) result = check()
-  if ('config' in result && unset.size === 0) return result.config
-  const problems = 'problems' in result ? result.problems : []
+  const problems = 'problems' in result ? result.problems : ((await view.needs?.(result.config)) ?? [])
+  if ('config' in result && problems.length + unset.size === 0) return result.config
   throw refusal([
     ...[...unset].flatMap(([node, causes]) => causes.map((text) => ({ offset: node.range?.[0] ?? 0, text }))),
     ...problems

@@ -35,3 +35,17 @@ export function parseBytes(given: unknown): number | undefined {
 export function parseMilliseconds(given: unknown): number | undefined {
   return parseQuantity(given, MILLISECONDS)
 }
+
+function formatQuantity(amount: number, units: Readonly<Record<string, number>>): string {
+  const [unit, size] = Object.entries(units).findLast(([, one]) => amount % one === 0) ?? Object.entries(units)[0]
+  return `${amount / size}${unit}`
+}
+
+/** As a config would write it. */
+export function formatBytes(bytes: number): string {
+  return formatQuantity(bytes, { B: 1, KiB: BYTES.kib, MiB: BYTES.mib, GiB: BYTES.gib })
+}
+
+export function formatMilliseconds(durationMs: number): string {
+  return formatQuantity(durationMs, MILLISECONDS)
+}

@@ -63,6 +63,8 @@ export class Life {
     const plans = (await planDestinations(config, sink)).map((plan) => ({
       ...plan,
       destination: standIn(plan.name, plan.destination),
+      // A stand-in holds rows, and not what another site would be sent.
+      view: outside.destinationsOf(sink).has(plan.name) ? undefined : plan.view,
       redirects: new Map([...plan.redirects].map(([name, real]) => [name, standIn(name, real)])),
     }))
     return {

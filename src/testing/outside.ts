@@ -9,7 +9,7 @@ import type { TestMessage } from './messages.ts'
 import { chooseName } from './test-config.ts'
 
 /** The kinds of destination that are the user's own code, and run as they are. */
-const USERS_OWN: readonly string[] = ['function', 'observer', 'custom']
+const USERS_OWN: readonly string[] = ['function', 'observer', 'custom', 'map-store']
 
 /** All that is not the service, and so outlives its crashes: the topics, the registry and the destinations. */
 export class Outside {

@@ -1,16 +1,16 @@
 import { loadConfigFile } from '../config/config-file.ts'
-import { OFFLINE_VIEW } from '../config/offline-view.ts'
+import { OFFLINE_VIEW, offline } from '../config/offline-view.ts'
 import { type Config, checkConfig, describeProblem, type ParsedConfig } from '../config/schema.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { pathOf } from './recordings.ts'
 
 /** The path of a config file, or a config as `start` takes it, which may leave out `kafka`. */
-export type TestConfig = string | URL | (Omit<Config, 'kafka'> & Partial<Pick<Config, 'kafka'>>)
+export type TestConfig = string | URL | Config
 
 export async function loadTestConfig(given: TestConfig, variables: NodeJS.ProcessEnv = {}): Promise<ParsedConfig> {
   if (typeof given === 'string' || given instanceof URL)
     return loadConfigFile(pathOf(given), { ...process.env, ...variables }, OFFLINE_VIEW)
-  const result = checkConfig(OFFLINE_VIEW.of(given))
+  const result = checkConfig(offline(given))
   if ('problems' in result) throw new UpsinkError('CONFIG', result.problems.map(describeProblem).join('\n'))
   return result.config
 }
