@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http'
 import { Refused } from '../server/caller.ts'
+import { HEARTBEAT_MS } from '../server/heartbeat.ts'
 import { Backoff } from '../support/backoff.ts'
 import { hasCode, messageOf, UpsinkError } from '../support/errors.ts'
 import { changeCells } from './change-cells.ts'
@@ -14,8 +15,6 @@ interface Options {
   readonly json?: boolean
 }
 
-/** The service sends a heartbeat every few seconds. */
-const LONGEST_SILENCE_MS = 30_000
 const RETRY = { baseMs: 100, multiplier: 2, maxMs: 2000, jitter: 0.2 }
 
 export function tail(sink: string, { config, json, limit = Number.POSITIVE_INFINITY }: Options): Promise<void> {
@@ -70,7 +69,7 @@ class Follower {
   }
 
   async *#eventsOf(response: IncomingMessage): AsyncGenerator<string[]> {
-    response.setTimeout(LONGEST_SILENCE_MS, () => response.destroy(new Error('the service has fallen silent')))
+    response.setTimeout(4 * HEARTBEAT_MS, () => response.destroy(new Error('the service has fallen silent')))
     let event: Record<string, string> = {}
     for await (const lines of linesOf(response)) {
       const changes: string[] = []
