@@ -224,9 +224,10 @@ export class Service<Sinks = Record<string, unknown>> {
     throw new UpsinkError('CONFIG', `There is no map ${name}; under maps the config has ${names}.`)
   }
 
-  /** Whether every sink has caught up once, and none has stopped. */
+  /** Whether every sink has caught up once, and no sink or map has stopped. */
   get isReady(): boolean {
-    return this.sinks.every(({ shards }) => shards.isReady)
+    const maps = [...this.#maps.values()]
+    return this.sinks.every(({ shards }) => shards.isReady) && maps.every((map) => map.status().status !== 'stopped')
   }
 
   /** Resolves once every table has all that its topics hold now. */

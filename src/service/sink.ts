@@ -99,11 +99,6 @@ export class Sink<Row = RowObject> {
     })
   }
 
-  /** @internal */
-  get runner(): Shards {
-    return this.shards
-  }
-
   /** The table as a read-only map. The sink needs the setting `map`. */
   get map(): FedMap<Row> {
     return this.fed.map
