@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { createUpsinkDestination } from '../../../connectors/upsink/destination.ts'
 import { senderOf } from '../../../src/map/standalone/wan/version.ts'
 import { destinationConformance } from '../../../src/outbox/conformance/index.ts'
@@ -9,6 +9,7 @@ import { Trial } from '../../../src/outbox/conformance/trial.ts'
 import { RetryLater } from '../../../src/outbox/destination.ts'
 import { UpsinkError } from '../../../src/support/errors.ts'
 import { newDir, startService } from '../../map/standalone/harness.ts'
+import { certify } from '../../server/certificates.ts'
 
 const token = 'the-token-of-the-other-site'
 const settings = { token, timeoutMs: 60_000, map: 'm', sender: senderOf('test'), policy: 'PassThrough' } as const
@@ -28,6 +29,24 @@ async function open() {
 
 const rejectedRow = { id: 100, name: 'bad' }
 for (const { name, run } of destinationConformance({ guarantee: 'exactly-once', open, rejectedRow })) test(name, run)
+
+test('reaches a site over TLS only if its authority is trusted', async () => {
+  const authority = certify('authority')
+  const target = await startService(newDir(), {
+    server: { port: 0, tls: certify('localhost', authority).files },
+    maps: { m: {} },
+  })
+  const url = target.url!.replace('127.0.0.1', 'localhost')
+  const source = await startService(newDir(), {
+    'wan-replication': { trusted: { url, 'ca-file': authority.files['cert-file'] }, unknown: { url } },
+    maps: { m: { 'wan-replication-ref': { trusted: {}, unknown: {} } } },
+  })
+  await source.map('m').set('k', 1)
+  await source.map('m').delivered('wan.trusted')
+  expect(await target.map('m').get('k')).toBe(1)
+  const refused = () => source.map('m').status().destinations['wan.unknown']
+  await vi.waitFor(() => expect(refused().lastError?.message).toMatch(/certificate/), 30_000)
+})
 
 test('keeps the path of its URL, and takes silence for an outage', async () => {
   const paths: unknown[] = []
