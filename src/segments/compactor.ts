@@ -74,7 +74,7 @@ export class Compactor {
     const turn = sizeBytes < LARGE_FROM_BYTES ? turns.smallCompaction : turns.largeCompaction
     const job = turn
       .run(() => this.#compact(inputs), this.#signal)
-      .catch((error: unknown) => this.#recover(error))
+      .catch((error: unknown) => this.#recover(error, inputs))
       .finally(() => {
         this.#jobs.delete(job)
         this.review()
@@ -96,13 +96,12 @@ export class Compactor {
     this.#backoff.reset()
   }
 
-  async #recover(error: unknown): Promise<void> {
+  async #recover(error: unknown, inputs: readonly Segment[]): Promise<void> {
     if (this.#signal.aborted) return
-    const failure = writeFailure(error, this.#host.dir)
-    this.#host.log.error({ code: failure.code }, `a compaction failed: ${failure.message}`)
-    // The damaged segment remembers it, and is left out from now on.
-    if (hasCode(error, 'STATE_DAMAGED') && this.#shelf.segments.some(({ damage }) => damage)) return
-    this.failure = failure
+    // A damaged segment has reported itself, and is left out from now on.
+    if (hasCode(error, 'STATE_DAMAGED') && inputs.some(({ damage }) => damage)) return
+    this.failure = writeFailure(error, this.#host.dir)
+    this.#host.log.error({ code: this.failure.code }, `a compaction failed: ${this.failure.message}`)
     await this.#backoff.wait(this.#signal).catch(() => undefined)
   }
 

@@ -1,4 +1,5 @@
 import { readdir, rm } from 'node:fs/promises'
+import type { Logger } from 'pino'
 import type { OutboxHost } from '../outbox/host.ts'
 import { hasCode, messageOf, type UpsinkError } from '../support/errors.ts'
 import { makeFolder } from '../support/files.ts'
@@ -33,6 +34,7 @@ const NO_COVERAGE: Coverage = { sequence: 0, floorMs: 0, imageMs: null, prunedMs
 /** A shard's folder of segments: which are in view, and how that changes at one stroke. */
 export class Shelf {
   readonly sink: string
+  readonly log: Logger
   readonly caches: SegmentCaches
   /** From the oldest to the newest. Replaced, never changed. */
   segments: readonly Segment[] = []
@@ -49,6 +51,7 @@ export class Shelf {
 
   private constructor(host: SegmentsHost, caches: SegmentCaches) {
     this.sink = host.sink
+    this.log = host.log
     this.caches = caches
     this.#host = host
   }
@@ -135,7 +138,7 @@ export class Shelf {
   #deleteAfterReaders(segment: Segment): void {
     const deletion = segment
       .delete()
-      .catch((error: unknown) => this.#host.log.warn(`a segment stays until the next start: ${messageOf(error)}`))
+      .catch((error: unknown) => this.log.warn(`a segment stays until the next start: ${messageOf(error)}`))
       .finally(() => this.#deletions.delete(deletion))
     this.#deletions.add(deletion)
   }

@@ -72,7 +72,11 @@ test('a file finds what a search of the list finds', async () => {
         writer.add(bytes.view, 0, bytes.length)
       }
     })
-    const segment = new Segment(id, path, facts!, { sink: 'orders', caches: cachesOf({ 'block-tree': 9000 }) })
+    const segment = new Segment(id, path, facts!, {
+      sink: 'orders',
+      log: new Host().log,
+      caches: cachesOf({ 'block-tree': 9000 }),
+    })
     for (const [i, key] of [...others, ...given.map(({ key }) => key)].entries()) {
       const expected = sorted.find((item) => item.timeMs <= i % 5 && item.key.equals(key))
       expect(segment.find(new Place().set(key, i % 5))?.toString('hex')).toBe(expected?.row.toString('hex'))

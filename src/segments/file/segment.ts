@@ -1,4 +1,5 @@
 import { rm } from 'node:fs/promises'
+import type { Logger } from 'pino'
 import { viewOf } from '../../support/bytes.ts'
 import { crc32 } from '../../support/checksums.ts'
 import { messageOf, UpsinkError } from '../../support/errors.ts'
@@ -29,6 +30,7 @@ const UNLIMITED: Allowance = { bytes: Number.POSITIVE_INFINITY }
 
 export interface SegmentOwner {
   readonly sink: string
+  readonly log: Logger
   readonly caches: SegmentCaches
 }
 
@@ -145,6 +147,7 @@ export class Segment implements Run {
 
   #damaged(cause: string): UpsinkError {
     const error = damaged(this.#owner.sink, `The segment ${this.path} ${cause}.`)
+    if (!this.damage) this.#owner.log.error({ code: error.code }, error.message)
     this.damage ??= error
     return error
   }
