@@ -31,13 +31,16 @@ export async function watchLosses(
   }
   const onEvent = (event: Message): void => onLoss(event.nextFrame().content.readInt32LE(FIELDS_AT))
   await link.client.getListenerService().registerListener(codec, onEvent)
-  let origin = await originOf(notes)
+  let origin: string | undefined
   const compareOrigin = async (): Promise<void> => {
     await link.ready()
-    const [before, now] = [origin, await originOf(notes)]
+    const now = await originOf(notes)
+    if (origin !== undefined && now !== origin) onLoss(undefined)
     origin = now
-    if (now !== before) onLoss(undefined)
   }
-  // A comparison that fails is made again after the next connection.
-  link.events$.subscribe((event) => event === 'connected' && compareOrigin().catch(String))
+  // A comparison that fails, as it does without a quorum, is made again when the cluster next changes.
+  link.events$.subscribe(
+    (event) => (event === 'connected' || event === 'member-joined') && compareOrigin().catch(String),
+  )
+  await compareOrigin().catch(String)
 }

@@ -7,8 +7,8 @@ import { type Data, type Message, requestOf } from './library.ts'
 import type { Link } from './link.ts'
 
 const FETCH_ENTRIES = 0x01_38_00
-const PAGE_ENTRIES = 500
-const PARTITIONS_AT_ONCE = 8
+const PAGE_ENTRIES = 250
+const PARTITIONS_AT_ONCE = 32
 
 export type RawEntry = [key: Data, value: Data]
 

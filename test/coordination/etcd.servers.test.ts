@@ -1,9 +1,12 @@
 import { randomUUID } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest'
+import { coordinationSchema } from '../../src/coordination/config.ts'
+import { checkCoordination } from '../../src/coordination/findings.ts'
 import { withRestorePermit } from '../../src/coordination/restores.ts'
 import { createLog } from '../../src/support/log.ts'
 import { type Etcd, startEtcd } from '../services/etcd.ts'
+import { freePort } from '../services/process.ts'
 import { startRelay } from './relay.ts'
 import { aborted, coordinationSuite, eventually, openClient } from './suite.ts'
 
@@ -191,5 +194,43 @@ describe('clusters', () => {
       const error = await refused.lock().catch((thrown) => thrown)
       expect([error.code, error.message.includes('secret')]).toEqual(['CONFIG', false])
     }
+  })
+})
+
+describe('check', () => {
+  const findings = (config: object, used = { locks: [] as string[], semaphores: [] }) =>
+    checkCoordination(
+      coordinationSchema.parse({ namespace: randomUUID(), etcd: { endpoints: etcd.endpoints }, ...config }),
+      used,
+    )
+
+  test('reports the quorum and its latency', async () => {
+    expect(await findings({ locks: ['a', 'b@DEFAULT'], 'session-ttl': '10m' })).toEqual({
+      reports: [
+        expect.stringContaining('1 member and a quorum of 1'),
+        expect.stringMatching(/latency .* is [\d.]+ ms/),
+      ],
+      warnings: [],
+    })
+  })
+
+  test('warns of sessions in many groups, listed or in use, and of more groups than members', async () => {
+    const namespace = randomUUID()
+    await direct({ namespace }).getLock('a@live').lock()
+    await direct({ namespace }).getAtomicReference('r@plain').set(1)
+    const { warnings } = await findings(
+      { namespace, 'session-ttl': '10m', semaphores: { 's@listed': 1 } },
+      { locks: ['own'], semaphores: [] },
+    )
+    expect(warnings).toEqual([
+      expect.stringContaining('spread over 3 groups (default, listed, live)'),
+      expect.stringContaining('more groups (4) than members (1)'),
+    ])
+  })
+
+  test('warns of an endpoint that does not answer', async () => {
+    const dead = `http://127.0.0.1:${await freePort()}`
+    const { warnings } = await findings({ etcd: { endpoints: [dead, ...etcd.endpoints] }, 'session-ttl': '10m' })
+    expect(warnings).toEqual([expect.stringContaining(`${dead} does not answer`)])
   })
 })

@@ -6,6 +6,7 @@ import { createHazelcastDestination } from '../../../connectors/hazelcast/destin
 import { NO_TYPES } from '../../../src/changelog/columns.ts'
 import { destinationConformance } from '../../../src/outbox/conformance/index.ts'
 import { inserts, Trial } from '../../../src/outbox/conformance/trial.ts'
+import { openShared } from '../../map/hazelcast/harness.ts'
 import { eventually, FakeHost, planOf, put, range, remove } from '../../outbox/fake-host.ts'
 import { type Hazelcast, startHazelcast } from '../../services/hazelcast.ts'
 import { freePort } from '../../services/process.ts'
@@ -211,6 +212,11 @@ describe('two members', () => {
       .map((id) => partitionOf(stringData(id), link.partitionCount))
       .filter((p) => owners()[p] === link.memberIds[1])
 
+    const lostOfStandalone = new Set()
+    const standalone = await openShared(hazelcast.members, {}, { name: 'unbacked-standalone' })
+    await standalone.addPartitionLostListener(({ partition }) => lostOfStandalone.add(partition))
+    const ofSecond = range(link.partitionCount).filter((p) => owners()[p] === link.memberIds[1])
+
     const hosts = [backed.host, unbacked.host]
     const edit = (round: number) => {
       for (const host of hosts)
@@ -233,6 +239,7 @@ describe('two members', () => {
     }
     expect(new Set(idle.lost)).toEqual(new Set(doomed))
     expect(backed.lost).toEqual([])
+    await eventually(() => ofSecond.every((partition) => lostOfStandalone.has(partition)))
   })
 
   test('a cluster that restarts empty is refilled', async () => {
