@@ -19,7 +19,16 @@ export function encodeAnyKey(key: unknown): Buffer {
 
 /** The bare value of a key of one column, or else an object. */
 export function bareKeyJson(shape: TableShape, key: Buffer): string {
-  return shape.key.length === 1 ? keyValuesJson(shape, key)[0] : keyJson(shape, key)
+  if (shape.key.length > 1) return keyJson(shape, key)
+  const [json] = keyValuesJson(shape, key)
+  return json[0] === '{' || json[0] === '[' ? json.replace(STRING_OR_NUMBER, plainlySpelled) : json
+}
+
+/** Within an object or an array, a key's numbers are kept as 15e-1 or 2e0. */
+const STRING_OR_NUMBER = /"(?:[^"\\]|\\.)*"|-?\d+e-?\d+/g
+
+function plainlySpelled(token: string): string {
+  return token[0] === '"' ? token : keyValuesJson(ANY_KEY, encodeKeyPart(token, false))[0]
 }
 
 /** A key as maps give it to their users. */

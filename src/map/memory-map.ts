@@ -18,7 +18,7 @@ export interface WriteOptions extends PutOptions {
 }
 
 /** The reads, indexes and events of a map whose entries are those in memory. A subclass adds the writes. */
-export class MemoryMap<V, K> extends EmbeddedMap<V, K> {
+export abstract class MemoryMap<V, K> extends EmbeddedMap<V, K> {
   readonly #indexConfig: MapConfig['indexes']
   readonly #hasIndexes: boolean
   #indexes: Indexes | undefined
@@ -50,11 +50,8 @@ export class MemoryMap<V, K> extends EmbeddedMap<V, K> {
     return { remove: async () => undefined }
   }
 
-  /** Read-through: `write` those of the keys that exist elsewhere. */
-  protected async loadMissing(_keys: readonly Buffer[]): Promise<void> {}
-
   /** The store is about to evict or expire an entry. This must not change the map. */
-  protected onDropped(_key: Buffer, _cause: DropCause): void {}
+  protected abstract onDropped(key: Buffer, cause: DropCause): void
 
   protected shape(): TableShape {
     return ANY_KEY
@@ -62,13 +59,6 @@ export class MemoryMap<V, K> extends EmbeddedMap<V, K> {
 
   protected encodeKey(key: K): Buffer {
     return encodeAnyKey(key)
-  }
-
-  protected async getMissing(key: K): Promise<V | undefined> {
-    const encoded = this.encodeKey(key)
-    await this.loadMissing([encoded])
-    const entry = this.store.peek(idOf(encoded))
-    return entry && this.revive(this.store.valueOf(entry))
   }
 
   /** The JSON must be valid. */

@@ -48,6 +48,7 @@ export async function mapNeeds(root: MapsRoot): Promise<Need[]> {
     const needs = [
       ...(await moduleNeeds(map, root.baseDir)),
       ...referenceNeeds(map, root),
+      ...storeNeeds(placed),
       ...(map.engine === 'embedded' ? embeddedNeeds(placed, root) : hazelcastNeeds(map, placed.isFed, root.hazelcast)),
     ]
     all.push(...needs.map((need) => ({ ...need, path: [...path, ...need.path] })))
@@ -104,6 +105,19 @@ function referenceNeeds(map: MapConfig, root: MapsRoot): Need[] {
   if (quorum === undefined || Object.hasOwn(root.quorum ?? {}, quorum)) return needs
   const message = `needs its rule at the top level, as in quorum: { ${quorum}: { quorum-size: 3 } }`
   return [...needs, { path: ['quorum-ref'], message }]
+}
+
+function storeNeeds({ map, isFed }: PlacedMap): Need[] {
+  const store = map['map-store']
+  if (!store?.enabled) return []
+  const need = (option: string, message: string): Need => ({ path: ['map-store', option], message })
+  if (isFed) {
+    const message = "EAGER needs a standalone map, since a sink's map loads nothing from its store"
+    return store['initial-mode'] === 'EAGER' ? [need('initial-mode', message)] : []
+  }
+  return (['on-error', 'quota'] as const)
+    .filter((option) => store['write-delay-seconds'] === 0 && store[option] !== undefined)
+    .map((option) => need(option, 'needs write-delay-seconds above 0'))
 }
 
 /** The options that are set, and that the embedded engine would not carry out. */

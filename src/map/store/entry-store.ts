@@ -128,9 +128,7 @@ export class EntryStore {
     let entry = this.peek(id)
     if (entry) {
       this.#values.release(entry)
-      entry.version++
-      entry.updatedMs = nowMs
-      entry.accessedMs = nowMs
+      entry.noteUpdate(nowMs)
     } else {
       entry = new Entry(id, nowMs)
       this.#entries.set(id, entry)
@@ -228,8 +226,8 @@ export class EntryStore {
     this.counts.hits++
     entry.hits++
     entry.tick = ++this.#tick
-    if (entry.deadline !== undefined) entry.accessedMs = this.#host.clock.nowMs()
-    else if (this.#settings.hasStatistics || this.#hasComparator) entry.accessedMs = this.#roughClock.nowMs()
+    if (entry.deadline !== undefined) entry.noteAccess(this.#host.clock.nowMs())
+    else if (this.#settings.hasStatistics || this.#hasComparator) entry.noteAccess(this.#roughClock.nowMs())
     if (this.#hasComparator) this.#evictor.note(entry)
   }
 

@@ -19,6 +19,13 @@ export interface Deadline extends Placed {
   dueMs: number
 }
 
+/** V8 keeps a small integer inside its object, but would give each whole time a box, and each read a cache miss more. */
+const START_MS = Date.now()
+
+function sinceStart(timeMs: number): number {
+  return Math.floor(timeMs - START_MS)
+}
+
 /** One key and its value. Only the store changes it, but for `storedMs`. */
 export class Entry {
   readonly id: string
@@ -32,9 +39,9 @@ export class Entry {
   hits = 0
   /** The store's count of uses at this entry's last. */
   tick = 0
-  accessedMs: number
-  createdMs: number
-  updatedMs: number
+  #accessed: number
+  #created: number
+  #updated: number
   /** When a map store last took it. */
   storedMs: number | undefined = undefined
   version = 0
@@ -44,9 +51,31 @@ export class Entry {
 
   constructor(id: string, nowMs: number) {
     this.id = id
-    this.accessedMs = nowMs
-    this.createdMs = nowMs
-    this.updatedMs = nowMs
+    this.#accessed = sinceStart(nowMs)
+    this.#created = this.#accessed
+    this.#updated = this.#accessed
+  }
+
+  get accessedMs(): number {
+    return START_MS + this.#accessed
+  }
+
+  get createdMs(): number {
+    return START_MS + this.#created
+  }
+
+  get updatedMs(): number {
+    return START_MS + this.#updated
+  }
+
+  noteAccess(nowMs: number): void {
+    this.#accessed = sinceStart(nowMs)
+  }
+
+  noteUpdate(nowMs: number): void {
+    this.version++
+    this.#updated = sinceStart(nowMs)
+    this.#accessed = this.#updated
   }
 
   /** Infinite if it never expires. */
@@ -60,9 +89,9 @@ export class Entry {
   adopt(facts: Partial<EntryFacts>): void {
     this.version = facts.version ?? this.version
     this.hits = facts.hits ?? this.hits
-    this.createdMs = facts.creationTimeMs ?? this.createdMs
-    this.updatedMs = facts.lastUpdateTimeMs ?? this.updatedMs
-    this.accessedMs = facts.lastAccessTimeMs ?? this.accessedMs
+    this.#created = sinceStart(facts.creationTimeMs ?? this.createdMs)
+    this.#updated = sinceStart(facts.lastUpdateTimeMs ?? this.updatedMs)
+    this.#accessed = sinceStart(facts.lastAccessTimeMs ?? this.accessedMs)
     this.storedMs = facts.lastStoredTimeMs ?? this.storedMs
   }
 }
