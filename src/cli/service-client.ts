@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import { existsSync } from 'node:fs'
+import { existsSync, readdirSync } from 'node:fs'
 import type { IncomingMessage } from 'node:http'
 import { join, resolve } from 'node:path'
 import { text } from 'node:stream/consumers'
@@ -46,7 +46,7 @@ export class ServiceClient {
     const path = `/${['sinks', ...parts].map(encodeURIComponent).join('/')}?${search}`
     return this.#caller.call(this.#url, { method, path, headers }).catch((error: unknown) => {
       if (!(error instanceof NoAnswer)) throw error
-      const why = this.config.cluster?.enabled
+      const why = this.config.cluster.enabled
         ? "In a cluster, commands need this config's instance to be running."
         : `Yet ${resolve(this.config.state.dir)} is in use: by another command, or under other server settings.`
       throw new UpsinkError('STOPPED', `${error.message}. ${why}`, { cause: error })
@@ -104,7 +104,7 @@ export async function withService(
 ): Promise<void> {
   const config = await loadServiceConfig(path, sink)
   const own = serverSchema.parse({ port: 0, token: randomUUID(), limits: { 'slow-client': '1d' } })
-  const offline = config.cluster?.enabled ? undefined : await openOffline(config, sink, own)
+  const offline = config.cluster.enabled ? undefined : await openOffline(config, sink, own)
   try {
     const caller = await Caller.create(offline ? own : config.server)
     await work(new ServiceClient(config, offline?.url ?? addressOf(config.server), caller, offline))
@@ -127,7 +127,7 @@ async function openOffline(
   const { dir } = config.state
   const wanted = sink === undefined ? Object.keys(config.sinks) : [sink]
   if (wanted.length === 0) throw new UpsinkError('CONFIG', 'The config has no sinks.')
-  const found = wanted.filter((name) => existsSync(join(dir, name, '0')))
+  const found = wanted.filter((name) => existsSync(join(dir, name)) && readdirSync(join(dir, name)).length > 0)
   if (found.length === 0)
     throw new UpsinkError('CONFIG', `The sink ${wanted[0]} has no state in ${resolve(dir)}: it has not run there.`)
   try {

@@ -1,5 +1,6 @@
-import { formatBytes, troublesOf } from '../dashboard/wording.ts'
+import { formatBytes, shareOf, troublesOf } from '../dashboard/wording.ts'
 import type { SinkStatus } from '../service/sink.ts'
+import type { ClusterStatus } from '../service/sink-runner.ts'
 import { harmless } from './harmless.ts'
 import { print } from './output.ts'
 import { withService } from './service-client.ts'
@@ -19,11 +20,13 @@ export function status(sink: string | undefined, { config, json }: Options): Pro
       Boolean(client.offline) && !['paused', 'stopped'].includes(status)
     const sinks = [answer].flat().map((one): Shown => (isIdle(one) ? { ...one, status: 'offline' } : one))
     if (json) return print(`${JSON.stringify(sink === undefined ? sinks : sinks[0])}\n`)
-    const notes = sinks.flatMap((one) => troublesOf(one).map((trouble) => `${one.name}: ${trouble}`))
+    const notes = sinks.flatMap((one) =>
+      [...troublesOf(one), shareOf(one)].flatMap((note) => (note ? `${one.name}: ${note}` : [])),
+    )
     if (client.offline) notes.push('No service is running. This is what the state holds.')
-    if (client.config.cluster?.enabled) notes.push("These are the figures of this instance's shards.")
     const lines = notes.map((note) => `${harmless(note)}\n`).join('')
-    const sections = [textTable(sinks.map(sinkLine)), textTable(sinks.flatMap(destinationLines)), lines]
+    const tables = [sinks.map(sinkLine), sinks.flatMap(destinationLines), sinks.flatMap(memberLines)]
+    const sections = [...tables.map(textTable), lines]
     await print(sections.filter(Boolean).join('\n'))
   })
 }
@@ -50,5 +53,17 @@ function destinationLines({ name, destinations = {} }: Shown): Record<string, st
     BACKLOG: formatBytes(backlog.bytes),
     WRITTEN: formatCount(counters.written),
     REJECTED: formatCount(counters.rejected),
+  }))
+}
+
+function memberLines({ name, cluster }: Shown): Record<string, string>[] {
+  if (!cluster) return []
+  const numbers = (has: (shard: ClusterStatus['shards'][number]) => boolean): string =>
+    cluster.shards.flatMap((shard, number) => (has(shard) ? number : [])).join(' ') || '-'
+  return cluster.members.map(({ id, url }) => ({
+    SINK: name,
+    INSTANCE: `${url ?? id}${id === cluster.member ? ' (this one)' : ''}`,
+    OWNS: numbers(({ owner }) => owner === id),
+    'STANDS BY FOR': numbers(({ standbys }) => standbys.includes(id)),
   }))
 }

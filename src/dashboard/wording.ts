@@ -21,6 +21,13 @@ export function troublesOf({
   ]
 }
 
+/** In a cluster, what a sink's figures cover. */
+export function shareOf({ cluster }: Pick<SinkStatus, 'cluster'>): string | undefined {
+  if (!cluster) return undefined
+  const owned = cluster.shards.filter(({ role }) => role === 'owner')
+  return `this instance owns ${owned.length} of ${cluster.shards.length} shards, and the figures are theirs`
+}
+
 export function formatBytes(bytes: number): string {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10))
   return power === 0 ? `${bytes} B` : `${(bytes / 1024 ** power).toFixed(1)} ${'KMGT'[power - 1]}iB`

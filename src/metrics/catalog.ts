@@ -23,6 +23,23 @@ export const PROCESS_METRICS: readonly Metric<NodeJS.Process>[] = [
 export const SINK_METRICS: readonly Metric<SinkStatus>[] = [
   ['upsink_lag_messages', 'Messages in the source that the table lacks', ({ lag }) => lag],
   ['upsink_source_held', 'Whether a pause or a backlog holds the source', ({ heldBy }) => heldBy && heldBy.length > 0],
+  ['upsink_cluster_members', "Instances in the sink's group", ({ cluster }) => cluster?.members.length],
+  ['upsink_cluster_shards', 'Shards of the sink', ({ cluster }) => cluster?.shards.length],
+  [
+    'upsink_cluster_owned_shards',
+    'Those that this instance owns',
+    ({ cluster }) => cluster?.shards.filter(({ role }) => role === 'owner').length,
+  ],
+  [
+    'upsink_cluster_standby_shards',
+    'Those that it follows',
+    ({ cluster }) => cluster?.shards.filter(({ role }) => role === 'standby').length,
+  ],
+  [
+    'upsink_cluster_restoring_shards',
+    'Those that it is restoring',
+    ({ cluster }) => cluster?.shards.filter(({ isRestoring }) => isRestoring).length,
+  ],
 ]
 
 export const COUNTER_METRICS: readonly Metric<NonNullable<SinkStatus['counters']>>[] = [

@@ -4,6 +4,7 @@ import type { DestinationStatus } from '../outbox/outbox.ts'
 import type { LocalShard } from '../service/local-shard.ts'
 import type { Service } from '../service/service.ts'
 import type { Sink, SinkStatus } from '../service/sink.ts'
+import type { SinkRunner } from '../service/sink-runner.ts'
 import {
   CACHE_METRICS,
   COUNTER_METRICS,
@@ -39,9 +40,7 @@ export async function collectMetrics(service: Service): Promise<Scrape> {
   scrape.set('upsink_ready', 'Whether /ready answers 200', service.isReady)
   for (const [i, sink] of service.sinks.entries()) {
     const labels = { sink: sink.name }
-    addStatus(scrape, sink.status(), labels)
-    addMap(scrape, sink.name, sink.fed.stats())
-    for (const shard of localsOf(sink)) addShard(scrape, shard, labels)
+    addSink(scrape, sink, labels)
     if (!surveys[i].includes(undefined)) addHistorySizes(scrape, surveys[i] as HistorySizes[], labels)
   }
   for (const map of service.maps.values()) addStandaloneMap(scrape, map.status())
@@ -55,12 +54,14 @@ export async function collectMetrics(service: Service): Promise<Scrape> {
   return scrape
 }
 
-function addStatus(scrape: Scrape, status: SinkStatus, labels: Labels): void {
+function addSink(scrape: Scrape, sink: Sink, labels: Labels): void {
+  const status = sink.status()
   scrape.addChoice('upsink_sink_state', "1 for the sink's present state", SINK_STATES, status.status, labels)
   scrape.add(SINK_METRICS, status, labels)
-  if (status.counters) scrape.add(COUNTER_METRICS, status.counters, labels)
-  for (const segments of status.segments ?? []) scrape.add(SEGMENT_METRICS, segments, labels)
-  addDestinations(scrape, status.destinations ?? {}, labels)
+  addMap(scrape, sink.name, sink.fed.stats())
+  // A sum over the shards that are here would leap and fall as they move, which no counter may.
+  for (const runner of sink.shards.runners)
+    addShard(scrape, runner, sink.shards.isShared ? { ...labels, shard: String(runner.local.index) } : labels)
 }
 
 function addDestinations(scrape: Scrape, destinations: Record<string, DestinationStatus>, labels: Labels): void {
@@ -71,7 +72,12 @@ function addDestinations(scrape: Scrape, destinations: Record<string, Destinatio
   }
 }
 
-function addShard(scrape: Scrape, { table, watch }: LocalShard, labels: Labels): void {
+function addShard(scrape: Scrape, runner: SinkRunner, labels: Labels): void {
+  const { table, watch, segments } = runner.local
+  const { counters, destinations } = runner.status()
+  scrape.add(COUNTER_METRICS, counters, labels)
+  addDestinations(scrape, destinations, labels)
+  if (segments) scrape.add(SEGMENT_METRICS, segments.status(), labels)
   const { counts, sumMs } = watch.commitTimes
   const times = { bounds: COMMIT_BOUNDS_MS.map((ms) => ms / 1000), counts, sum: sumMs / 1000 }
   scrape.addHistogram(
@@ -80,7 +86,6 @@ function addShard(scrape: Scrape, { table, watch }: LocalShard, labels: Labels):
     times,
     labels,
   )
-  scrape.set('upsink_shards', 'Shards that this instance runs', 1, labels)
   scrape.add(CACHE_METRICS, table.shard.cacheStats(), { cache: 'state', ...labels })
 }
 

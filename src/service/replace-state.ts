@@ -14,7 +14,7 @@ import { MemoryBudget } from '../state/memory-budget.ts'
 import type { ShardOptions } from '../state/shard.ts'
 import { StateFolder } from '../state/state-folder.ts'
 import { systemClock } from '../support/clock.ts'
-import { hasCode, UpsinkError } from '../support/errors.ts'
+import { hasCode, rebuildAdvice, UpsinkError } from '../support/errors.ts'
 import { createLog } from '../support/log.ts'
 import { connectorsFor } from './wiring.ts'
 
@@ -51,7 +51,7 @@ export async function restoreSink(config: ParsedConfig, sink: string, path: stri
 }
 
 function refuseCluster(config: ParsedConfig, sink: string): void {
-  if (!config.cluster?.enabled) return
+  if (!config.cluster.enabled) return
   const cause = "A cluster's state lives in Kafka, and an instance that has lost its disk restores itself from there."
   const advice = `To read the source again from its start, stop every instance, and start one with --rebuild ${sink}.`
   throw new UpsinkError('CONFIG', `${cause} ${advice}`)
@@ -68,6 +68,8 @@ async function replaceState<Filled extends { readonly positions?: Positions | un
   })
   let dir: string | undefined
   try {
+    if (folder.has(sink, 'cluster'))
+      throw new UpsinkError('CONFIG', `The state of ${sink} is that of a member of a cluster. ${rebuildAdvice(sink)}`)
     dir = await folder.stageShard(sink, 0)
     const shard = { sink, dir, budget: new MemoryBudget(config.state.memory, 1), clock: systemClock }
     const filled = await fill(shard)

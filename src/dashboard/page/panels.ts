@@ -1,7 +1,7 @@
 import type { UnmatchedRetraction } from '../../service/explain.ts'
 import type { SinkStatus } from '../../service/sink.ts'
 import type { Overview } from '../overview.ts'
-import { formatBytes, troublesOf, whyUnmatched } from '../wording.ts'
+import { formatBytes, shareOf, troublesOf, whyUnmatched } from '../wording.ts'
 import { jsonOf } from './api.ts'
 import { type Column, type Content, code, count, element, problem, show, state, table, time } from './elements.ts'
 import type { Trend } from './trend.ts'
@@ -40,7 +40,12 @@ export function showSinks(sinks: readonly SinkStatus[], chosen: string, trends: 
 
 export function showStatus(sink: SinkStatus): void {
   const { name, key, match, strategy, destinations = {} } = sink
-  const settings = [key && `key ${key.join(', ')}`, match && `match ${[match].flat().join(', ')}`, strategy]
+  const settings = [
+    key && `key ${key.join(', ')}`,
+    match && `match ${[match].flat().join(', ')}`,
+    strategy,
+    shareOf(sink),
+  ]
   show('sink-name', name)
   show('sink-settings', settings.filter(Boolean).join(' · '))
   const backlogs = Object.entries(destinations).map(([destination, status]) => ({ destination, ...status }))

@@ -9,13 +9,17 @@ export class Trend {
   readonly seconds: number[] = []
   readonly rates: (number | null)[] = []
   readonly lags: (number | null)[] = []
+  #roles = ''
   #recent: { second: number; messages: number }[] = []
 
   /** With no status, the plots get a gap. */
   add(second: number, status: SinkStatus | undefined): void {
     const messages = status?.counters?.messages
-    // A count falls when its sink is rebuilt, or a shard moves away.
-    if (messages === undefined || messages < (this.#recent.at(-1)?.messages ?? 0)) this.#recent = []
+    // A count falls when its sink is rebuilt, and leaps when a shard moves.
+    const roles = String(status?.cluster?.shards.map(({ role, isRestoring }) => role + isRestoring))
+    if (messages === undefined || messages < (this.#recent.at(-1)?.messages ?? 0) || roles !== this.#roles)
+      this.#recent = []
+    this.#roles = roles
     const [first] = this.#recent
     this.seconds.push(second)
     this.lags.push(status?.lag ?? null)
