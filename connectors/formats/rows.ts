@@ -14,6 +14,8 @@ export interface RowReader {
   readonly decoder: RowDecoder
   /** Decodes a row of the same columns that comes as JSON, as a key in a header does. */
   readonly jsonDecoder: RowDecoder
+  /** Fields that the reader has left out of the row last read, as `setsAside` lets it. */
+  readonly setAside?: Row | undefined
 }
 
 export interface RowReading {
@@ -22,6 +24,8 @@ export interface RowReading {
   /** For keys: the column that a plain value belongs to. Without it, such a key is passed over. */
   readonly plainColumn?: string
   readonly isKey?: boolean
+  /** Names the fields that the caller would take out of each row. A reader that builds its rows may spare it that. */
+  readonly setsAside?: (name: string) => boolean
 }
 
 const builder = new RowBuilder()
@@ -65,10 +69,4 @@ export class JsonRows implements RowReader {
 /** A plain key is a JSON number or string, or else text with no quotes. */
 function plainKeyJson(text: string): string {
   return /^(?:-?(?:0|[1-9]\d*)(?:\.\d+)?|".*")$/s.test(text) ? text : JSON.stringify(text)
-}
-
-/** Whether `row` has each column of `other`. */
-export function hasColumnsOf(row: Row, other: Row): boolean {
-  for (let field = 0; field < other.fieldCount; field++) if (row.findFieldOf(other, field) < 0) return false
-  return true
 }

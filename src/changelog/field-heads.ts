@@ -1,8 +1,9 @@
-import { hashBytes } from '../support/bytes.ts'
+import { hashBytes, viewOf } from '../support/bytes.ts'
+import { Literal } from './literal.ts'
 
 const TABLE_SIZE = 1024
 const LONGEST_KEPT_BYTES = 256
-const NO_BYTES = new DataView(new ArrayBuffer(0))
+const BRACE = viewOf(Buffer.from('{'))
 
 /** A field's name in a text, quotes included. */
 export interface NamePlace {
@@ -15,8 +16,7 @@ export interface NamePlace {
  * The text between one value of an object and the next: a comma unless the field is the first, the name, a colon and any
  * spaces. It has been checked once, so the same bytes in the same role need no scan.
  */
-export class FieldHead<Meaning> {
-  readonly length: number
+export class FieldHead<Meaning> extends Literal {
   /** From the head's start, quotes included. */
   readonly nameStart: number
   readonly nameEnd: number
@@ -24,35 +24,17 @@ export class FieldHead<Meaning> {
   readonly meaning: Meaning
   /** The head that followed this one last time. */
   next: FieldHead<Meaning> | undefined = undefined
-  /** The first four bytes, the last four, and the words that cover those between. */
-  readonly #firstWord: number
-  readonly #lastWord: number
-  readonly #middleWords: number[] = []
 
   constructor(view: DataView, start: number, end: number, name: NamePlace, meaning: Meaning) {
-    this.length = end - start
+    super(view, start, end)
     this.nameStart = name.start - start
     this.nameEnd = name.end - start
     this.nameHash = name.hash
     this.meaning = meaning
-    this.#firstWord = this.isGuessable ? view.getInt32(start, true) : 0
-    this.#lastWord = this.isGuessable ? view.getInt32(end - 4, true) : 0
-    for (let at = start + 4; this.isGuessable && at < end - 4; at += 4) this.#middleWords.push(view.getInt32(at, true))
   }
 
   get isGuessable(): boolean {
-    return this.length >= 4 && this.length <= LONGEST_KEPT_BYTES
-  }
-
-  /** Only for a head that is guessable. */
-  isAt(view: DataView, at: number, end: number): boolean {
-    const { length } = this
-    if (at + length > end || view.getInt32(at, true) !== this.#firstWord) return false
-    if (view.getInt32(at + length - 4, true) !== this.#lastWord) return false
-    if (length <= 8) return true
-    const words = this.#middleWords
-    for (let i = 0; i < words.length; i++) if (view.getInt32(at + 4 + 4 * i, true) !== words[i]) return false
-    return true
+    return this.length <= LONGEST_KEPT_BYTES
   }
 }
 
@@ -68,7 +50,7 @@ export class FieldHeads<Meaning> {
 
   constructor(meaningOf: (view: DataView, name: NamePlace) => Meaning) {
     this.#meaningOf = meaningOf
-    this.beforeFirst = new FieldHead(NO_BYTES, 0, 0, { start: 0, end: 0, hash: 0 }, undefined as Meaning)
+    this.beforeFirst = new FieldHead(BRACE, 0, 1, { start: 0, end: 0, hash: 0 }, undefined as Meaning)
   }
 
   /** The head for a text that has just been checked. */

@@ -23,7 +23,7 @@ const HIGH_BITS = 0x80808080 | 0
 const [NULL_WORD, TRUE_WORD, ALSE_WORD] = ['null', 'true', 'alse'].map((word) => Buffer.from(word).readInt32LE())
 const [NUMBER_SEED, ARRAY_SEED] = [0x3c6ef372, 0x1b873593]
 /** Multiplying by this undoes multiplying by 11, in 32 bits. */
-const INVERSE_OF_11 = 0xba2e8ba3 | 0
+export const INVERSE_OF_11 = 0xba2e8ba3 | 0
 const SHORT_STRING_BYTES = 48
 const NOTHING = Buffer.alloc(0)
 
@@ -32,12 +32,17 @@ export function fieldHash(nameHash: number, valueHash: number): number {
   return mixHash(mixHash(nameHash, HASH_SEED), valueHash)
 }
 
+/** Of a number with these digits, read in base 11 and without their trailing zeros, times ten to this power. */
+export function numberHash(isNegative: boolean, digits: number, power: number): number {
+  return digits === 0 ? NUMBER_SEED : mixHash(mixHash(isNegative ? ~NUMBER_SEED : NUMBER_SEED, digits), power)
+}
+
 function isFourDigits(word: number): boolean {
   return (((word + 0x46464646) | (word - 0x30303030)) & HIGH_BITS) === 0
 }
 
 /** The value in this base of four digits, of which the first is the word's lowest byte. */
-function fourDigits(word: number, base: number): number {
+export function fourDigits(word: number, base: number): number {
   const pairs = (word & 0x0f000f) * base + ((word >> 8) & 0x0f000f)
   return (pairs & 0xffff) * base * base + (pairs >> 16)
 }
@@ -255,14 +260,13 @@ export class JsonScanner {
     }
     let power = pointAt < 0 ? 0 : pointAt + 1 - at
     if (at < end && (byte | 0x20) === 0x65) power += this.#scanExponent()
-    if (digits === 0) return NUMBER_SEED
     // Undoing the trailing zeros here keeps a branch that is hard to predict out of the loop.
-    for (let last = at - 1; bytes[last] <= ZERO; last--) {
+    for (let last = at - 1; digits !== 0 && bytes[last] <= ZERO; last--) {
       if (last === pointAt) continue
       digits = Math.imul(digits, INVERSE_OF_11)
       power++
     }
-    return mixHash(mixHash(isNegative ? ~NUMBER_SEED : NUMBER_SEED, digits), power)
+    return numberHash(isNegative, digits, power)
   }
 
   #badNumber(first: number, isNegative: boolean, pointAt: number): UpsinkError {

@@ -64,24 +64,53 @@ export class RowBuilder {
   }
 
   fieldFrom(row: Row, field: number): this {
-    const at = this.#separate()
-    const start = row.nameStart(field)
-    const block = this.#block
-    block.range(row.view, start, row.valueEnd(field))
-    const nameEnd = at + row.nameEnd(field) - start
-    const valueStart = at + row.valueStart(field) - start
-    this.#tape.add(at, nameEnd, row.nameHash(field), valueStart, block.length, row.valueHash(field))
+    return this.fieldsFrom(row, field, field + 1)
+  }
+
+  /** Takes the fields from `first` up to `end` in one piece. */
+  fieldsFrom(row: Row, first: number, end: number): this {
+    if (first === end) return this
+    const start = row.nameStart(first)
+    const shift = this.#separate() - start
+    this.#block.range(row.view, start, row.valueEnd(end - 1))
+    for (let field = first; field < end; field++) {
+      this.#tape.add(
+        row.nameStart(field) + shift,
+        row.nameEnd(field) + shift,
+        row.nameHash(field),
+        row.valueStart(field) + shift,
+        row.valueEnd(field) + shift,
+        row.valueHash(field),
+      )
+    }
     return this
   }
 
   finish(): Row {
+    const row = this.finishDistinct()
+    refuseRepeatedNames(row)
+    return row
+  }
+
+  /** For a caller who knows that no name has come twice. */
+  finishDistinct(): Row {
     if (this.#nameStart !== NONE) this.#endWrittenField()
     const block = this.#block
     block.byte(CLOSE_OBJECT)
     if (this.#hasLineBreak) return rowOnOneLine(block.bytes.toString('utf8', this.#start, block.length))
-    const row = this.#tape.finish(block.bytes, block.view, this.#start, block.length)
-    refuseRepeatedNames(row)
-    return row
+    return this.#tape.finish(block.bytes, block.view, this.#start, block.length)
+  }
+
+  /** A row of some of another's fields. */
+  subset(row: Row, isKept: (row: Row, field: number) => boolean): Row {
+    this.begin()
+    let first = 0
+    for (let field = 0; field < row.fieldCount; field++) {
+      if (isKept(row, field)) continue
+      this.fieldsFrom(row, first, field)
+      first = field + 1
+    }
+    return this.fieldsFrom(row, first, row.fieldCount).finishDistinct()
   }
 
   /** A row that outlives the bytes it is read from. */

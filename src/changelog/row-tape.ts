@@ -1,12 +1,12 @@
 import { badData } from '../support/errors.ts'
 import { LIMITS } from '../support/limits.ts'
+import { FieldIndex } from './field-index.ts'
 import { fieldHash } from './json-scanner.ts'
 import { FIELD_WIDTH, NAME_END, NAME_HASH, NAME_START, Row, VALUE_END, VALUE_HASH, VALUE_START } from './row.ts'
 
 const WIDEST_ROW = LIMITS.columns * FIELD_WIDTH
 /** Small plain arrays die young and cheaply, while typed ones cost fresh pages and bring on full collections. */
 const BLANK = zeros(256 * FIELD_WIDTH)
-const NAME_BUCKETS = 4096
 
 /** Notes one field at a place of a tape's facts, and gives what it adds to the row's hash. */
 export function noteField(
@@ -45,6 +45,13 @@ export class RowTape {
     this.hash = 0
   }
 
+  /** Starts a row whose fields the caller notes itself, with room for this many. Gives where the first goes. */
+  beginWith(fieldCount: number): number {
+    this.begin()
+    if (this.first + fieldCount * FIELD_WIDTH > this.facts.length) this.moveToNewArray(fieldCount * FIELD_WIDTH)
+    return this.first
+  }
+
   add(
     nameStart: number,
     nameEnd: number,
@@ -67,10 +74,10 @@ export class RowTape {
   }
 
   /** For when `next` has reached the end of `facts`. */
-  moveToNewArray(): void {
+  moveToNewArray(leastLength = 2 * (this.next - this.first)): void {
     if (this.next - this.first > WIDEST_ROW) throw tooWide()
     const started = this.next - this.first
-    const facts = 2 * started > BLANK.length ? zeros(2 * started) : BLANK.slice()
+    const facts = leastLength > BLANK.length ? zeros(leastLength) : BLANK.slice()
     for (let i = 0; i < started; i++) facts[i] = this.facts[this.first + i]
     this.facts = facts
     this.next -= this.first
@@ -78,21 +85,13 @@ export class RowTape {
   }
 }
 
-/** For each bucket of name hashes, the number of the last row that used it: a cheap test for a repeated name. */
-const lastRowByName = new Int32Array(NAME_BUCKETS)
-let rowNumber = 0
+const index = new FieldIndex()
 
 /** Readers disagree on which of two columns of one name counts, so no choice would be safe. */
 export function refuseRepeatedNames(row: Row): void {
-  rowNumber = (rowNumber + 1) | 0
+  index.of(row)
   for (let field = 0; field < row.fieldCount; field++) {
-    const hash = row.nameHash(field)
-    const bucket = hash & (NAME_BUCKETS - 1)
-    for (let other = lastRowByName[bucket] === rowNumber ? 0 : field; other < field; other++) {
-      if (row.nameHash(other) !== hash || row.name(other) !== row.name(field)) continue
-      throw badData(`a row has the column ${JSON.stringify(row.name(field))} twice`)
-    }
-    lastRowByName[bucket] = rowNumber
+    if (index.find(row, field) !== field) throw badData(`a row has the column ${JSON.stringify(row.name(field))} twice`)
   }
 }
 

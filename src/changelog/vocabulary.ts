@@ -1,4 +1,5 @@
 import { type FieldHead, FieldHeads } from './field-heads.ts'
+import { QUOTE } from './json-scanner.ts'
 import { Name, type Row } from './row.ts'
 
 /** What `JsonReader.nextField` gives for a name that is not in the vocabulary. */
@@ -30,6 +31,14 @@ export class Vocabulary<const Word extends string> {
   /** The place among the words of a field's name, or -1. */
   indexOfField(row: Row, field: number): number {
     return this.#indexOf(row.nameHash(field), row.view, row.nameStart(field), row.nameEnd(field))
+  }
+
+  /** The word that a field has as its value, if any. */
+  wordIn(row: Row, field: number): Word | undefined {
+    const start = row.valueStart(field)
+    return row.bytes[start] === QUOTE
+      ? this.find(row.valueHash(field), row.view, start, row.valueEnd(field))
+      : undefined
   }
 
   #indexOf(hash: number, view: DataView, start: number, end: number): number {

@@ -181,6 +181,10 @@ export class Catalog {
     return tables.indexOf(name)
   }
 
+  get tableCount(): number {
+    return this.#document.value.tables.length
+  }
+
   tableName(id: number): string {
     return this.#document.value.tables[id]
   }

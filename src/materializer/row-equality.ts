@@ -1,9 +1,12 @@
 import { type ColumnTypes, NO_TYPES } from '../changelog/columns.ts'
+import { FieldIndex } from '../changelog/field-index.ts'
 import { parseRow } from '../changelog/json-reader.ts'
 import { fieldHash, QUOTE } from '../changelog/json-scanner.ts'
 import { Name, type Row, type RowText } from '../changelog/row.ts'
 import { canonicalJson, canonicalNumber, parseValue } from '../changelog/values.ts'
 import { equalBytes, sliceOf } from '../support/bytes.ts'
+
+const index = new FieldIndex()
 
 /** Equality of whole rows by value, leaving some columns out, and reading typed decimals as the numbers they are. */
 export class RowEquality {
@@ -33,25 +36,33 @@ export class RowEquality {
 
   equals(row: RowText, stored: DataView, start: number, end: number): boolean {
     if (end - start === row.end - row.start && equalBytes(row.view, row.start, stored, start, end - start)) return true
-    return this.differences(row, { view: stored, start, end }).length === 0
+    const own = parseRow(sliceOf(row.view, row.start, row.end))
+    return this.differences(own, parseRow(sliceOf(stored, start, end))).length === 0
   }
 
   /** The columns that count and differ, or that only one row has. */
-  differences(a: RowText, b: RowText): string[] {
-    const [ofA, ofB] = [this.#values(a), this.#values(b)]
-    return [...new Set([...ofA.keys(), ...ofB.keys()])].filter((column) => ofA.get(column) !== ofB.get(column))
+  differences(a: Row, b: Row): string[] {
+    const columns: string[] = []
+    index.of(b)
+    for (let field = 0; field < a.fieldCount; field++) {
+      const same = index.find(a, field)
+      if (same < 0 || !this.#hasEqualValues(a, field, b, same)) columns.push(a.name(field))
+    }
+    index.of(a)
+    for (let field = 0; field < b.fieldCount; field++) if (index.find(b, field) < 0) columns.push(b.name(field))
+    return columns.filter((column) => !this.#unmatched.some(({ text }) => text === column))
   }
 
-  #values({ view, start, end }: RowText): Map<string, string> {
-    const row = parseRow(sliceOf(view, start, end))
-    const values = new Map<string, string>()
-    for (let field = 0; field < row.fieldCount; field++) {
-      const column = row.name(field)
-      if (this.#unmatched.some(({ text }) => text === column)) continue
-      const number = this.#decimals.some(({ text }) => text === column) ? decimalIn(row, field) : undefined
-      values.set(column, number ?? canonicalJson(parseValue(row.bytes, row.valueStart(field), row.valueEnd(field))))
-    }
-    return values
+  #hasEqualValues(a: Row, ofA: number, b: Row, ofB: number): boolean {
+    const length = a.valueEnd(ofA) - a.valueStart(ofA)
+    const hasLength = b.valueEnd(ofB) - b.valueStart(ofB) === length
+    if (hasLength && equalBytes(a.view, a.valueStart(ofA), b.view, b.valueStart(ofB), length)) return true
+    const isDecimal = this.#decimals.some((name) => a.find(name) === ofA)
+    if (!isDecimal && a.valueHash(ofA) !== b.valueHash(ofB)) return false
+    const canonical = (row: Row, field: number): string =>
+      (isDecimal ? decimalIn(row, field) : undefined) ??
+      canonicalJson(parseValue(row.bytes, row.valueStart(field), row.valueEnd(field)))
+    return canonical(a, ofA) === canonical(b, ofB)
   }
 }
 

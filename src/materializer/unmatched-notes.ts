@@ -1,10 +1,10 @@
 // The latest unmatched retractions of a shard, in a ring of documents named "unmatched/PLACE". Version 1 of each:
 //
-//   {"v":1,"key":the encoded key in base64,"note":an `UnmatchedRetraction`}
+//   {"v":1,"key":the encoded key in base64,"note":a `Note`}
 //
 // The key is empty where only a source key is known. Notes commit with the rows, so a restart neither loses nor repeats one.
 
-import { parseRowObject, stringifyValue, type Value } from '../changelog/values.ts'
+import { parseValue, type Value } from '../changelog/values.ts'
 import type { Shard } from '../state/shard.ts'
 import type { Slot } from '../state/slot.ts'
 import { keyIn, Space } from '../state/spaces.ts'
@@ -35,6 +35,13 @@ export interface UnmatchedRetraction {
   readonly differences: readonly ColumnDifference[]
 }
 
+/** As it is stored, which must be cheap: a wrong `match` has every retraction noted. */
+export interface Note extends Omit<UnmatchedRetraction, 'time' | 'differences'> {
+  readonly timeMs: number
+  /** The values are JSON text, or empty. */
+  readonly differences: readonly (readonly [column: string, retracted: string, live: string])[]
+}
+
 export interface KeyedNote {
   readonly key: Buffer
   readonly note: UnmatchedRetraction
@@ -51,8 +58,8 @@ export class UnmatchedNotes {
     this.#counters = counters
   }
 
-  add({ key, note }: KeyedNote): void {
-    this.#slot.set(placeOf(note.number), Buffer.from(`${headOf(key)}"note":${stringifyValue(note)}}`))
+  add(key: Buffer, note: Note): void {
+    this.#slot.set(placeOf(note.number), Buffer.from(`${headOf(key)}"note":${JSON.stringify(note)}}`))
   }
 
   /** Durable notes, the newest first: those of one key, or of all. */
@@ -66,15 +73,29 @@ export class UnmatchedNotes {
         for (const end = Math.max(before, number - PAGE_NOTES); number > end && found.length < limit; number--) {
           const stored = this.#slot.get(placeOf(number))
           if (!stored || (head && !head.equals(stored.subarray(0, head.length)))) continue
-          const { key, note } = parseRowObject(stored) as unknown as { key: string; note: UnmatchedRetraction }
+          const { key, note }: { key: string; note: Note } = JSON.parse(stored.toString())
           // The ring may have come round since the last page.
-          if (note.number === number) found.push({ key: Buffer.from(key, 'base64'), note })
+          if (note.number === number) found.push({ key: Buffer.from(key, 'base64'), note: readable(note) })
         }
       })
       await this.#shard.makeRoom()
     }
     await this.#shard.commit()
     return found
+  }
+}
+
+function readable({ number, timeMs, differences, ...rest }: Note): UnmatchedRetraction {
+  const valueIn = (json: string): Value | undefined => (json === '' ? undefined : parseValue(Buffer.from(json)))
+  return {
+    number,
+    time: new Date(timeMs).toISOString(),
+    ...rest,
+    differences: differences.map(([column, retracted, live]) => ({
+      column,
+      retracted: valueIn(retracted),
+      live: valueIn(live),
+    })),
   }
 }
 

@@ -10,14 +10,29 @@ interface Stored {
   floors: (Moment[] | null)[]
   /** Truncates whose stored rows have yet to be removed. */
   unswept: { tableId: number; floor: Moment }[]
+  /** By table id: whether any of its rows may be stored. A truncate of a table with none needs no sweep. */
+  isOccupied?: (boolean | null)[]
 }
 
 /** Each source table's truncates. Partitions are read in any order, so rows from before one may still come after it. */
 export class Floors {
   readonly #document: Document<Stored>
+  readonly #isOccupied: (boolean | null)[]
+  /** The tables of the rows that the sweep has left. */
+  readonly #spared = new Set<number>()
 
-  constructor(documents: Documents) {
+  /** State from before this was noted may have rows of each of its `tableCount` tables. */
+  constructor(documents: Documents, tableCount: number) {
     this.#document = documents.open<Stored>('floors', { floors: [], unswept: [] })
+    this.#document.value.isOccupied ??= new Array(tableCount).fill(true)
+    this.#isOccupied = this.#document.value.isOccupied
+  }
+
+  /** Call it for each row that may be stored. */
+  occupy(tableId: number): void {
+    if (this.#isOccupied[tableId] === true) return
+    this.#isOccupied[tableId] = true
+    this.#document.changed()
   }
 
   raise(tableId: number, { position, sourceTimeMs }: Moment): void {
@@ -28,7 +43,7 @@ export class Floors {
     if (position || sourceTimeMs !== undefined) {
       floors[tableId] = [...known.filter((other) => !isBefore(other, floor)), floor].slice(-MOST_FLOORS)
     }
-    unswept.push({ tableId, floor })
+    if (this.#isOccupied[tableId]) unswept.push({ tableId, floor })
     this.#document.changed()
   }
 
@@ -51,13 +66,18 @@ export class Floors {
 
   /** Whether a stored row goes. With no positions to compare, having arrived first is all that says it is older. */
   isSweptAway(row: Provenance): boolean {
-    return this.#document.value.unswept.some(
+    const goes = this.#document.value.unswept.some(
       ({ tableId, floor }) =>
         tableId === row.tableId && (row.position && floor.position ? isBefore(row, floor) : isNotLater(row, floor)),
     )
+    if (!goes) this.#spared.add(row.tableId)
+    return goes
   }
 
+  /** Call it once every stored row has been put to `isSweptAway`. */
   finishSweep(): void {
+    for (const { tableId } of this.#document.value.unswept) this.#isOccupied[tableId] = this.#spared.has(tableId)
+    this.#spared.clear()
     this.#document.value.unswept = []
     this.#document.changed()
   }

@@ -61,7 +61,7 @@ export class Normalizer {
     this.#counters = counters
     this.#projection = new Projection(settings.table.columns)
     this.#plans = new TablePlans(settings, catalog, this.#projection, new TombstoneTables(shard.documents))
-    this.floors = new Floors(shard.documents)
+    this.floors = new Floors(shard.documents, catalog.tableCount)
     this.held = new HeldMessages(shard)
     this.#highMarks = new HighMarks(shard.documents)
     this.#sourceRows = new SourceRows(shard.slot())
@@ -157,6 +157,7 @@ export class Normalizer {
     if (movedRow === 'not yet') return false
     if (isMove && !isAdd) this.#depart(change, plan, isStale)
     if (isStale) return this.#later(() => this.#counters.staleChanges++)
+    this.floors.occupy(plan.id)
     const image = change.row as Row
     if (!isAdd) {
       if (hasSourceKey && change.op === '-D' && this.#novelty(change) === 'new') {

@@ -1,21 +1,30 @@
 import type { ColumnTypes } from '../changelog/columns.ts'
-import { Name, type Row } from '../changelog/row.ts'
+import type { Row } from '../changelog/row.ts'
 import { RowBuilder } from '../changelog/row-builder.ts'
+import { Vocabulary } from '../changelog/vocabulary.ts'
 import { type ColumnSettings, sinkName } from '../materializer/settings.ts'
+
+const KEPT = true
+
+/** A column is kept as it is, gets a new name, or is dropped. */
+type Fate = typeof KEPT | string | undefined
 
 /** Picks, drops and renames columns. */
 export class Projection {
   readonly #settings: ColumnSettings
-  /** Every column that the settings name, by its name's hash. */
-  readonly #named = new Map<number, Name[]>()
+  /** Every column that the settings name, and what becomes of each. */
+  readonly #named: Vocabulary<string>
+  readonly #fates: Fate[]
+  readonly #fateOfOthers: Fate
   readonly #builder = new RowBuilder()
 
   constructor(settings: ColumnSettings) {
     this.#settings = settings
-    const { pick = [], drop = [], rename = {} } = settings
-    for (const name of [...new Set([...pick, ...drop, ...Object.keys(rename)])].map((column) => new Name(column))) {
-      this.#named.set(name.hash, [...(this.#named.get(name.hash) ?? []), name])
-    }
+    const { pick, drop = [], rename = {} } = settings
+    const names = [...new Set([...(pick ?? []), ...drop, ...Object.keys(rename)])]
+    this.#named = new Vocabulary(names)
+    this.#fates = names.map((name) => (this.column(name) === name ? KEPT : this.column(name)))
+    this.#fateOfOthers = pick ? undefined : KEPT
   }
 
   /** What the sink calls a column of the source, if it keeps it. */
@@ -33,19 +42,17 @@ export class Projection {
   }
 
   row(row: Row): Row {
-    if (this.#named.size === 0) return row
+    if (this.#fates.length === 0) return row
     const builder = this.#builder.begin()
+    let keptFrom = 0
     for (let field = 0; field < row.fieldCount; field++) {
-      const name = this.#nameOf(row, field)
-      const column = name === undefined ? undefined : this.column(name)
-      if (name === undefined ? !this.#settings.pick : column === name) builder.fieldFrom(row, field)
-      else if (column !== undefined) builder.name(column).valueFrom(row, field)
+      const named = this.#named.indexOfField(row, field)
+      const fate = named < 0 ? this.#fateOfOthers : this.#fates[named]
+      if (fate === KEPT) continue
+      builder.fieldsFrom(row, keptFrom, field)
+      keptFrom = field + 1
+      if (fate !== undefined) builder.name(fate).valueFrom(row, field)
     }
-    return builder.finish()
-  }
-
-  #nameOf(row: Row, field: number): string | undefined {
-    const candidates = this.#named.get(row.nameHash(field))
-    return candidates?.find((name) => name.isSpelledBy(row.view, row.nameStart(field), row.nameEnd(field)))?.text
+    return builder.fieldsFrom(row, keptFrom, row.fieldCount).finish()
   }
 }

@@ -1,5 +1,5 @@
 import { concatMap, filter, map, mergeMap } from 'rxjs'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
 import { z } from 'zod'
 import { readNetChanges } from '../../src/changelog/net-changes.ts'
 import { change, MemoryTopic, type Sent } from '../support/memory-source.ts'
@@ -211,6 +211,23 @@ describe('placeholders', () => {
 })
 
 describe('truncates', () => {
+  test('of a table with no stored rows sweep nothing', async () => {
+    const table = await openTable(scratchDir({ inMemory: true }))
+    const sweep = vi.spyOn(table, 'sweepHistories')
+    const truncate = (lsn: number) => event('t', lsn, null, { table: 'staging' })
+    const staged = (lsn: number) => event('c', lsn, { id: lsn }, { table: 'staging' })
+    const topic = new MemoryTopic()
+    const sweepsAfter = async (...sent: Sent[]) => {
+      await feed(table, topic.send(...sent), 'debezium-json')
+      return sweep.mock.calls.length
+    }
+    expect(await sweepsAfter(event('c', 1, { id: 1 }), truncate(2))).toBe(0)
+    expect(await sweepsAfter(staged(3), staged(5), truncate(4))).toBe(1)
+    expect(await sweepsAfter(truncate(6), truncate(7))).toBe(2)
+    expect(await rowsOf(table)).toEqual([{ id: 1 }])
+    await table.shard.close()
+  })
+
   test("remove only their own table's older rows, early or late", async () => {
     const sent = [
       event('c', 1, { id: 1 }),

@@ -5,6 +5,66 @@ import type { Count } from '../types/times.ts'
 const MOST_EMPTY_ITEMS = 1024
 const NOTHING = Buffer.alloc(0)
 
+/** What `nullByteOf` gives for a type that is no union with null. */
+export const NEVER_NULL = -1
+
+/** The byte that chooses null in a union of null and one other type, given `splitNull`'s branch. */
+export function nullByteOf(nullBranch: number): number {
+  return nullBranch < 0 ? NEVER_NULL : 2 * nullBranch
+}
+
+/** The byte that chooses between the two types of a union. */
+export function choiceAt(bytes: Buffer, at: number, end: number): number {
+  const byte = at < end ? bytes[at] : 0x80
+  if ((byte & ~2) !== 0) throw badChoice(countAt(bytes, at, end), 2)
+  return byte
+}
+
+/** Where the count that `countAt` last read ends. */
+export const lastCount = { end: 0 }
+
+/** An int or a long, which is a zigzag varint. Past the safe integers it is only near the value. */
+export function countAt(bytes: Buffer, start: number, end: number): number {
+  let at = start
+  let bits = 0
+  for (let shift = 0; shift < 28 && at < end; shift += 7) {
+    const byte = bytes[at++]
+    bits |= (byte & 0x7f) << shift
+    if (byte < 0x80) {
+      lastCount.end = at
+      return (bits >> 1) ^ -(bits & 1)
+    }
+  }
+  return longCountAt(bytes, at, end, bits)
+}
+
+/** `low` has the first 28 bits. */
+function longCountAt(bytes: Buffer, start: number, end: number, low: number): number {
+  let at = start
+  let high = 0
+  for (let scale = 1, byte = 0x80; byte >= 0x80; scale *= 0x80) {
+    if (at >= end) throw cutShort()
+    byte = bytes[at++]
+    high += (byte & 0x7f) * scale
+    if (high >= 2 ** 36 || at - start > 6) throw badData('not valid Avro: a number has more than 64 bits')
+  }
+  lastCount.end = at
+  const size = high * 2 ** 27 + (low >>> 1)
+  return low & 1 ? -size - 1 : size
+}
+
+/** For a count whose value nobody needs. */
+export function countEnd(bytes: Buffer, start: number, end: number): number {
+  for (let at = start; at < end; at++) if (bytes[at] < 0x80) return at + 1
+  throw cutShort()
+}
+
+function exactCount(bytes: Buffer, start: number, end: number): Count {
+  let bits = 0n
+  for (let at = end - 1; at >= start; at--) bits = (bits << 7n) | BigInt(bytes[at] & 0x7f)
+  return (bits >> 1n) ^ -(bits & 1n)
+}
+
 /** Reads Avro's binary encoding in place, and never past the end of the message. */
 export class AvroBytes {
   bytes: Buffer = NOTHING
@@ -22,70 +82,25 @@ export class AvroBytes {
     return this
   }
 
-  /** An int or a long: a zigzag varint. */
+  /** An int or a long. */
   count(): Count {
-    const byte = this.at < this.end ? this.bytes[this.at] : 0x80
-    if (byte >= 0x80) return this.#widerCount()
-    this.at++
-    return (byte >> 1) ^ -(byte & 1)
-  }
-
-  #widerCount(): Count {
-    const { bytes, end } = this
-    let at = this.at
-    let bits = 0
-    for (let shift = 0; shift < 28; shift += 7) {
-      if (at >= end) throw cutShort()
-      const byte = bytes[at++]
-      bits |= (byte & 0x7f) << shift
-      if (byte < 0x80) {
-        this.at = at
-        return (bits >>> 1) ^ -(bits & 1)
-      }
-    }
-    return this.#longCount(bits, at)
-  }
-
-  /** `low` has the first 28 bits. */
-  #longCount(low: number, from: number): Count {
-    let at = from
-    let high = 0
-    for (let scale = 1, byte = 0x80; byte >= 0x80; scale *= 0x80) {
-      if (at >= this.end) throw cutShort()
-      byte = this.bytes[at++]
-      high += (byte & 0x7f) * scale
-      if (high >= 2 ** 36 || at - from > 6) throw badData('not valid Avro: a number has more than 64 bits')
-    }
-    this.at = at
-    const isNegative = (low & 1) === 1
-    const size = high * 2 ** 27 + (low >>> 1)
-    if (size < Number.MAX_SAFE_INTEGER) return isNegative ? -size - 1 : size
-    const exact = (BigInt(high) << 27n) + BigInt(low >>> 1)
-    return isNegative ? -exact - 1n : exact
-  }
-
-  skipCount(): void {
-    let { at } = this
-    while (at < this.end && this.bytes[at] >= 0x80) at++
-    this.take(at + 1 - this.at)
-  }
-
-  /** Takes the choice in a union of null and one other type, if `nullBranch` is not -1, and says whether it is null. */
-  takesNull(nullBranch: number): boolean {
-    return nullBranch >= 0 && this.index(2) === nullBranch
+    const { bytes, at } = this
+    const count = countAt(bytes, at, this.end)
+    this.at = lastCount.end
+    return Math.abs(count) < Number.MAX_SAFE_INTEGER ? count : exactCount(bytes, at, this.at)
   }
 
   /** One of `limit` choices, as of a union or an enum. */
   index(limit: number): number {
     const index = this.count()
     if (index >= 0 && index < limit) return index as number
-    throw badData(`not valid Avro: choice ${index} where the schema has ${limit}`)
+    throw badChoice(index, limit)
   }
 
   /** Takes a length and that many bytes, and gives their start. */
   takeSized(): number {
-    const length = this.count()
-    if (typeof length !== 'number' || length < 0) throw badData(`not valid Avro: a length of ${length}`)
+    const length = Number(this.count())
+    if (length < 0) throw badLength(length)
     return this.take(length)
   }
 
@@ -100,7 +115,7 @@ export class AvroBytes {
   /** The number of items in the next block of an array or a map; zero at its end. */
   blockLength(): number {
     const length = Number(this.count())
-    if (length < 0) this.skipCount()
+    if (length < 0) this.count()
     // Only nulls and empty records take no bytes, and a great many of those would fill the memory.
     if (Math.abs(length) > this.end - this.at + MOST_EMPTY_ITEMS) throw badData('not valid Avro: more items than bytes')
     return Math.abs(length)
@@ -109,6 +124,14 @@ export class AvroBytes {
   finish(): void {
     if (this.at < this.end) throw badData(`not valid Avro: ${this.end - this.at} bytes are left after the record`)
   }
+}
+
+export function badLength(length: number): Error {
+  return length < 0 ? badData(`not valid Avro: a length of ${length}`) : cutShort()
+}
+
+function badChoice(index: Count, limit: number): Error {
+  return badData(`not valid Avro: choice ${index} where the schema has ${limit}`)
 }
 
 function cutShort(): Error {

@@ -11,7 +11,7 @@ import type { RowDecoder } from '../types/row-decoder.ts'
 import { AvroBytes } from './bytes.ts'
 import { RowPlan } from './row-plan.ts'
 import { type AvroField, type AvroSchema, fieldsOf } from './schema.ts'
-import { FRAME_BYTES, type SchemaCache } from './schema-cache.ts'
+import { BySchema, FRAME_BYTES, type SchemaCache } from './schema-cache.ts'
 import { recordStep, type Step, textStep } from './steps.ts'
 
 /** Undefined for a notice, which has nothing to read. */
@@ -19,18 +19,17 @@ type EnvelopePlan = { readonly read: Step; readonly decoder: RowDecoder } | unde
 
 /** Debezium's envelope in Avro, as the connectors and Flink write it. */
 export class AvroEnvelopes implements Format {
-  readonly #schemas: SchemaCache
   readonly #reading: RowReading
   readonly #events: DebeziumEvents
   readonly #avro = new AvroBytes()
-  readonly #plans = new WeakMap<AvroSchema, EnvelopePlan>()
+  readonly #plans: BySchema<EnvelopePlan>
   // The message in hand.
   #op: string | undefined
   #before: Row | undefined
   #after: Row | undefined
 
   constructor(schemas: SchemaCache, keys: RowReader, reading: RowReading) {
-    this.#schemas = schemas
+    this.#plans = new BySchema(schemas, (schema) => this.#plan(schema))
     this.#reading = reading
     this.#events = new DebeziumEvents(keys)
   }
@@ -42,8 +41,7 @@ export class AvroEnvelopes implements Format {
       return
     }
     const { bytes, valueStart, valueEnd } = message
-    const schema = this.#schemas.at(bytes, valueStart, valueEnd)
-    const plan = this.#plans.get(schema) ?? this.#plan(schema)
+    const plan = this.#plans.at(bytes, valueStart, valueEnd)
     if (!plan) return
     this.#op = this.#before = this.#after = undefined
     this.#events.source.clear()
@@ -73,9 +71,7 @@ export class AvroEnvelopes implements Format {
       const before = type.fields === columns ? after : new RowPlan(type.fields, this.#reading)
       return (avro) => (this.#before = before.read(avro))
     })
-    const plan = { read, decoder: after.decoder }
-    this.#plans.set(schema, plan)
-    return plan
+    return { read, decoder: after.decoder }
   }
 
   #sourceStep({ name, schema }: AvroField): Step | undefined {

@@ -1,5 +1,5 @@
 import type { Format } from '../../../src/changelog/format.ts'
-import { FlatDebezium } from '../debezium/flat.ts'
+import { FlatDebezium, isAddedColumn } from '../debezium/flat.ts'
 import { Placeholders } from '../debezium/placeholders.ts'
 import type { FormatContext, FormatOptions, RegistryOptions } from '../options.ts'
 import type { RowReader, RowReading } from '../rows.ts'
@@ -31,7 +31,8 @@ export const debeziumAvro = avroFormat('debezium', (schemas, keys, values) => ne
 
 export const debeziumFlatAvro = avroFormat(
   'debezium',
-  (schemas, keys, values, context) => new FlatDebezium(keys, new AvroRows(schemas, values), 'avro', context),
+  (schemas, keys, values, context) =>
+    new FlatDebezium(keys, new AvroRows(schemas, { ...values, setsAside: isAddedColumn }), 'avro', context),
 )
 
 export const upsertAvro = avroFormat(

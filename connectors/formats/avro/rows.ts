@@ -5,23 +5,26 @@ import type { RowDecoder } from '../types/row-decoder.ts'
 import { AvroBytes } from './bytes.ts'
 import { RowPlan } from './row-plan.ts'
 import type { AvroSchema } from './schema.ts'
-import { FRAME_BYTES, type SchemaCache, schemaIdAt } from './schema-cache.ts'
+import { BySchema, FRAME_BYTES, type SchemaCache, schemaIdAt } from './schema-cache.ts'
 
-/** A top-level schema: null where the value is, and undefined where it is no record and no column is named for it. */
-type Branches = (RowPlan | null | undefined)[]
+/** One type of a top-level schema: null where the value is, and undefined where it is no record and no column is named for it. */
+type Branch = { readonly own: RowPlan; readonly trailing: RowPlan | undefined } | null | undefined
 
 /** Records in Confluent's framing. A key that is not framed is read as JSON, since each side has its own converter. */
 export class AvroRows implements RowReader {
   decoder: RowDecoder
   jsonDecoder: RowDecoder
-  readonly #schemas: SchemaCache
+  setAside: Row | undefined
   readonly #reading: RowReading
   readonly #jsonKeys: JsonRows
   readonly #avro = new AvroBytes()
-  readonly #plans = new WeakMap<AvroSchema, Branches>()
+  readonly #plans: BySchema<{ readonly type: AvroSchema['type']; readonly branches: Branch[] }>
 
   constructor(schemas: SchemaCache, reading: RowReading) {
-    this.#schemas = schemas
+    this.#plans = new BySchema(schemas, (schema) => ({
+      type: schema.type,
+      branches: (schema.type === 'union' ? schema.branches : [schema]).map((branch) => this.#branchOf(branch)),
+    }))
     this.#reading = reading
     this.#jsonKeys = new JsonRows(reading)
     this.decoder = this.#jsonKeys.decoder
@@ -36,27 +39,27 @@ export class AvroRows implements RowReader {
       this.jsonDecoder = this.decoder
       return key
     }
-    const schema = this.#schemas.at(bytes, start, end)
-    const branches = this.#plans.get(schema) ?? this.#plan(schema)
+    const { type, branches } = this.#plans.at(bytes, start, end)
     const avro = this.#avro.reset(bytes, start + FRAME_BYTES, end)
-    const plan = branches[schema.type === 'union' ? avro.index(branches.length) : 0]
-    if (plan === undefined && !isKey) throw badData(`the value is no record, but of the type ${schema.type}`)
-    if (!plan) return undefined
-    this.decoder = plan.decoder
-    this.jsonDecoder = plan.jsonDecoder
-    const row = plan.read(avro)
+    const branch = branches[type === 'union' ? avro.index(branches.length) : 0]
+    if (branch === undefined && !isKey) throw badData(`the value is no record, but of the type ${type}`)
+    if (!branch) return undefined
+    this.decoder = branch.own.decoder
+    this.jsonDecoder = branch.own.jsonDecoder
+    const row = branch.own.read(avro)
+    this.setAside = branch.trailing?.read(avro)
     avro.finish()
     return row
   }
 
-  #plan(schema: AvroSchema): Branches {
-    const { plainColumn } = this.#reading
-    const branches = (schema.type === 'union' ? schema.branches : [schema]).map((branch) => {
-      if (branch.type === 'null') return null
-      if (branch.type === 'record') return new RowPlan(branch.fields, this.#reading)
-      return plainColumn === undefined ? undefined : new RowPlan([{ name: plainColumn, schema: branch }], this.#reading)
-    })
-    this.#plans.set(schema, branches)
-    return branches
+  #branchOf(schema: AvroSchema): Branch {
+    const { plainColumn, setsAside } = this.#reading
+    if (schema.type === 'null') return null
+    const fields =
+      schema.type === 'record' ? schema.fields : plainColumn !== undefined && [{ name: plainColumn, schema }]
+    if (!fields) return undefined
+    const ownCount = fields.findLastIndex(({ name }) => !setsAside?.(name)) + 1
+    const trailing = ownCount < fields.length ? new RowPlan(fields.slice(ownCount), this.#reading) : undefined
+    return { own: new RowPlan(fields.slice(0, ownCount), this.#reading), trailing }
   }
 }

@@ -70,6 +70,31 @@ export class SchemaCache {
   }
 }
 
+/** What has been made of each schema. A topic's messages nearly always have the last one's, which is found at once. */
+export class BySchema<Plan> {
+  readonly #schemas: SchemaCache
+  readonly #make: (schema: AvroSchema) => Plan
+  readonly #plans = new WeakMap<AvroSchema, Plan>()
+  #lastId: number | undefined
+  #lastPlan: Plan | undefined
+
+  constructor(schemas: SchemaCache, make: (schema: AvroSchema) => Plan) {
+    this.#schemas = schemas
+    this.#make = make
+  }
+
+  /** For a framed key or value that has been prepared. */
+  at(bytes: Buffer, start: number, end: number): Plan {
+    const id = schemaIdAt(bytes, start, end)
+    if (id !== undefined && id === this.#lastId) return this.#lastPlan as Plan
+    const schema = this.#schemas.at(bytes, start, end)
+    if (!this.#plans.has(schema)) this.#plans.set(schema, this.#make(schema))
+    this.#lastId = id
+    this.#lastPlan = this.#plans.get(schema)
+    return this.#lastPlan as Plan
+  }
+}
+
 export function schemaIdsIn(messages: readonly Message[]): Set<number> {
   const ids = new Set<number | undefined>()
   let [lastKeyId, lastValueId]: (number | undefined)[] = []

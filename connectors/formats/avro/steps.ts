@@ -1,37 +1,44 @@
 // Steps read the parts of a message that are no row: each takes one value, and tells its owner what it needs to know.
 
 import { ByteWriter, equalBytes, viewOf } from '../../../src/support/bytes.ts'
-import type { AvroBytes } from './bytes.ts'
+import { type AvroBytes, badLength, choiceAt, countAt, countEnd, lastCount, NEVER_NULL, nullByteOf } from './bytes.ts'
 import { type AvroField, type AvroSchema, splitNull } from './schema.ts'
 import { compile } from './transcoder.ts'
 
 export type Step = (avro: AvroBytes) => void
 
 const discarded = new ByteWriter()
-const skipCount: Step = (avro) => avro.skipCount()
-const skipSized: Step = (avro) => void avro.takeSized()
 
 /** `stepOf` is asked with each field's type when it is not null. Nulls, and fields that it has no step for, are skipped. */
 export function recordStep(fields: readonly AvroField[], stepOf: (field: AvroField) => Step | undefined): Step {
   const plans = fields.map(({ name, schema }) => {
     const { nullBranch, rest } = splitNull(schema)
-    return { nullBranch, step: stepOf({ name, schema: rest }) ?? skipStep(rest) }
+    const isSized = rest.type === 'string' || rest.type === 'bytes'
+    const startsWithCount = isSized || rest.type === 'int' || rest.type === 'long'
+    const step = stepOf({ name, schema: rest }) ?? (startsWithCount ? undefined : discardStep(rest))
+    return { nullByte: nullByteOf(nullBranch), isSized, step }
   })
   return (avro) => {
+    const { bytes, end } = avro
+    let { at } = avro
     for (let i = 0; i < plans.length; i++) {
-      const { nullBranch, step } = plans[i]
-      if (avro.takesNull(nullBranch)) continue
-      // A call that names its function is inlined.
-      if (step === skipSized) skipSized(avro)
-      else if (step === skipCount) skipCount(avro)
-      else step(avro)
+      const { nullByte, isSized, step } = plans[i]
+      if (nullByte !== NEVER_NULL && choiceAt(bytes, at++, end) === nullByte) continue
+      if (step !== undefined) {
+        avro.at = at
+        step(avro)
+        at = avro.at
+      } else if (isSized) {
+        const length = countAt(bytes, at, end)
+        if (length < 0 || length > end - lastCount.end) throw badLength(length)
+        at = (lastCount.end + length) | 0
+      } else at = countEnd(bytes, at, end)
     }
+    avro.at = at
   }
 }
 
-function skipStep(schema: AvroSchema): Step {
-  if (schema.type === 'int' || schema.type === 'long') return skipCount
-  if (schema.type === 'string' || schema.type === 'bytes') return skipSized
+function discardStep(schema: AvroSchema): Step {
   const transcode = compile(schema)
   return (avro) => {
     discarded.length = 0

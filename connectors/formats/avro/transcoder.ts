@@ -72,7 +72,7 @@ export function compile(schema: AvroSchema): Transcode {
   }
 }
 
-export const transcodeString: Transcode = (avro, out) => void writeJsonString(avro.view, avro.takeSized(), avro.at, out)
+export const transcodeString: Transcode = (avro, out) => writeJsonString(avro.view, avro.takeSized(), avro.at, out)
 
 export const transcodeInteger: Transcode = (avro, out) => {
   const count = avro.count()

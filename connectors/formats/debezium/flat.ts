@@ -29,6 +29,7 @@ const ADDED: (readonly [column: string, meaning?: SourceField | 'deleted' | 'op'
   ...TRANSACTION_FIELDS.flatMap((field) => [[`__${field}`] as const, [`__transaction_${field}`] as const]),
 ].filter(([column]) => column !== '__id') as typeof ADDED
 const ADDED_COLUMNS = new Vocabulary(ADDED.map(([column]) => column))
+const FLAGS = new Vocabulary(['true', 'false'])
 const OP_WORDS = new Vocabulary(OPS)
 
 export function debeziumFlatJson(options: FormatOptions, context: FormatContext): Format {
@@ -49,6 +50,7 @@ export class FlatDebezium implements Format {
   readonly #ownTypes = new WeakMap<ColumnTypes, ColumnTypes>()
   /** What the row in hand says of itself. */
   #op: DebeziumOp | undefined
+  #isDeleted = false
   #hasWarned = false
 
   constructor(keys: RowReader, values: RowReader, family: 'json' | 'avro', context: FormatContext) {
@@ -94,48 +96,56 @@ export class FlatDebezium implements Format {
 
   /** Gives the table's own columns, and notes what the others say. */
   #takeAddedFields(value: Row): Row {
-    const { source } = this.#events
-    source.clear()
+    const { setAside } = this.#values
+    this.#events.source.clear()
     this.#op = undefined
-    let isDeleted = false
-    let addedCount = 0
-    for (let field = 0; field < value.fieldCount; field++) {
-      const added = ADDED_COLUMNS.indexOfField(value, field)
+    this.#isDeleted = false
+    const hasAdded = this.#readAddedFields(value)
+    if (setAside) this.#readAddedFields(setAside)
+    if (this.#isDeleted && this.#op !== 't') this.#op = 'd'
+    return hasAdded ? this.#builder.subset(value, isOwnField) : value
+  }
+
+  /** Gives whether the row has any. */
+  #readAddedFields(row: Row): boolean {
+    let hasAny = false
+    for (let field = 0; field < row.fieldCount; field++) {
+      const added = ADDED_COLUMNS.indexOfField(row, field)
       if (added < 0) continue
-      addedCount++
+      hasAny = true
       const meaning = ADDED[added][1]
-      if (!meaning || value.isNull(field)) continue
-      const json = this.#json.reset(value.bytes, value.valueStart(field), value.valueEnd(field))
-      if (meaning === 'deleted') isDeleted = readFlag(json)
-      else if (meaning !== 'op') source.readField(meaning, json)
-      else {
-        const op = json.readWord(OP_WORDS)
-        if (!op) throw unknownWord('__op', value.valueJson(field), 'c, r, u, d, t or m')
-        this.#op = op
-      }
+      if (!meaning || row.isNull(field)) continue
+      if (meaning === 'deleted') this.#isDeleted = flagIn(row, field)
+      else if (meaning === 'op') {
+        this.#op = OP_WORDS.wordIn(row, field)
+        if (!this.#op) throw unknownWord('__op', row.valueJson(field), 'c, r, u, d, t or m')
+      } else
+        this.#events.source.readField(meaning, this.#json.reset(row.bytes, row.valueStart(field), row.valueEnd(field)))
     }
-    if (isDeleted && this.#op !== 't') this.#op = 'd'
-    if (addedCount === 0) return value
-    const builder = this.#builder.begin()
-    for (let field = 0; field < value.fieldCount; field++) {
-      if (ADDED_COLUMNS.indexOfField(value, field) < 0) builder.fieldFrom(value, field)
-    }
-    return builder.finish()
+    return hasAny
   }
 
   #withoutAdded(types: ColumnTypes): ColumnTypes {
     let own = this.#ownTypes.get(types)
     if (!own) {
-      own = new Map([...types].filter(([name]) => !ADDED.some(([column]) => column === name)))
+      own = new Map([...types].filter(([name]) => !isAddedColumn(name)))
       this.#ownTypes.set(types, own)
     }
     return own
   }
 }
 
-function readFlag(json: JsonReader): boolean {
-  const text = json.readJson()
-  if (text === '"false"' || text === 'false') return false
-  if (text === '"true"' || text === 'true') return true
+export function isAddedColumn(name: string): boolean {
+  return ADDED.some(([column]) => column === name)
+}
+
+function isOwnField(row: Row, field: number): boolean {
+  return ADDED_COLUMNS.indexOfField(row, field) < 0
+}
+
+/** Debezium writes it as a string, and some converters as a boolean. */
+function flagIn(row: Row, field: number): boolean {
+  const text = FLAGS.wordIn(row, field) ?? row.valueJson(field)
+  if (text === 'true' || text === 'false') return text === 'true'
   throw unknownWord('__deleted', text, 'true or false')
 }

@@ -43,8 +43,9 @@ export class Receiver {
       const entry = materializer.spareEntry()
       reader.readEntry(entry, this.#ids)
       entryCount++
-      // The sender may not have heard of a truncate yet.
       const { tableId, parts, identityEnd } = entry
+      floors.occupy(tableId)
+      // The sender may not have heard of a truncate yet.
       if (floors.hasAny(tableId) && floors.isUnder(tableId, provenanceAt(parts.view, identityEnd)))
         counters.staleChanges++
       else materializer.acceptRouted(entry, nowMs)
