@@ -79,7 +79,7 @@ export class Bed {
     for (let tick = 0; tick < 100 * seconds; tick++) {
       await sleep(Math.max(0, startedMs + 10 * tick - performance.now()))
       const messages = values(perSecond / 100).map((value) => ({ partition: tick % PARTITIONS, value }))
-      const sent = this.producer.send({ topic, messages }).then(() => sending.delete(sent))
+      const sent: Promise<unknown> = this.producer.send({ topic, messages }).then(() => sending.delete(sent))
       sending.add(sent)
     }
     await Promise.all(sending)

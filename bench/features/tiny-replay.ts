@@ -13,7 +13,15 @@ export async function run({ scale }: { scale: number }): Promise<Figure[]> {
   writeFileSync(path, Array.from({ length: count }, (_, id) => `{"op":"+I","data":{"id":${id}}}\n`).join(''))
   const [own, bare]: number[][] = [[], []]
   for (let run = 0; run < 15; run++) {
-    const { durationMs, printed } = await measure(process.execPath, [BIN, 'replay', path, '--key', 'id'])
+    const { durationMs, printed } = await measure(process.execPath, [
+      BIN,
+      'replay',
+      path,
+      '--key',
+      'id',
+      '--match',
+      'row',
+    ])
     if (printed.split('\n').length !== count + 1) throw new Error('upsink gave a wrong table')
     own.push(durationMs)
     bare.push((await measure(process.execPath, ['-e', ''])).durationMs)
