@@ -21,6 +21,10 @@ export interface DestinationCounters {
   merges: number
 }
 
+export function newCounters(): DestinationCounters {
+  return { written: 0, batches: 0, failures: 0, rejected: 0, expired: 0, abandoned: 0, fills: 0, merges: 0 }
+}
+
 /** What the parts that serve one destination share. */
 export interface ForwardingContext {
   readonly host: OutboxHost

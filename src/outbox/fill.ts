@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util'
 import type { TableShape } from '../changelog/columns.ts'
 import { readNetChanges, writeNetChange } from '../changelog/net-changes.ts'
 import { ByteWriter } from '../support/bytes.ts'
@@ -33,10 +34,15 @@ export async function spoolFill(context: ForwardingContext, backlog: Backlog, ta
   /** The rows that a destination holds are not known, but the deletes that it has yet to be given are. */
   async function wholeTable() {
     const { stamp, result: rows } = await freeze((frozen) => spoolTable(frozen, scratch))
-    if (!progress.hasSent) return { stamp, files: [rows] }
-    // Through a view, a row may stand for a delete, or for an entry that the table no longer has.
-    const stored = backlog.stored(stamp.sequence, scratch)
-    const pages = concat(plan.view ? stored : deletesOf(stored), scratch.read(rows))
+    const { hasSent, inherited } = progress
+    const earlier = inherited && isDeepStrictEqual(inherited.key, table.key) ? [scratch.read(inherited)] : []
+    if (hasSent) {
+      // Through a view, a row may stand for a delete, or for an entry that the table no longer has.
+      const stored = backlog.stored(stamp.sequence, scratch)
+      earlier.push(plan.view ? stored : deletesOf(stored))
+    }
+    if (earlier.length === 0) return { stamp, files: [rows] }
+    const pages = concat(...earlier, scratch.read(rows))
     return { stamp, files: await spoolDeletesFirst(asMismatches(pages, scratch), scratch) }
   }
 
@@ -53,6 +59,7 @@ export async function spoolFill(context: ForwardingContext, backlog: Backlog, ta
       progress.window = undefined
       progress.fill = undefined
       progress.isRebuild = false
+      progress.inherited = undefined
       // A batch that was in doubt is never sent again, so its sequence must not be either.
       if (progress.hasSent) for (const lane of progress.lanes) lane.batch++
       await ledger.save()
@@ -65,7 +72,7 @@ export async function spoolFill(context: ForwardingContext, backlog: Backlog, ta
   }
 }
 
-async function* deletesOf(pages: AsyncIterable<ChangePage>): AsyncIterable<ChangePage> {
+export async function* deletesOf(pages: AsyncIterable<ChangePage>): AsyncIterable<ChangePage> {
   for await (const { changes } of pages) {
     const out = new ByteWriter()
     for (const { isDelete, key, previous } of readNetChanges(changes))

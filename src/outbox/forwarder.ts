@@ -3,7 +3,7 @@ import { Subject } from 'rxjs'
 import { type ErrorCode, messageOf, UpsinkError } from '../support/errors.ts'
 import { Mutex } from '../support/mutex.ts'
 import { Backlog } from './backlog.ts'
-import type { DestinationCounters, ForwardingContext } from './context.ts'
+import { type DestinationCounters, type ForwardingContext, newCounters } from './context.ts'
 import { Courier } from './courier.ts'
 import { RetryLater } from './destination.ts'
 import { type OutboxHost, ownerOf } from './host.ts'
@@ -45,7 +45,7 @@ export class Forwarder {
   #lastError: DestinationStatus['lastError']
 
   constructor(host: OutboxHost, plan: DestinationPlan, ledger: Ledger, owner: ForwarderOwner) {
-    const counters = { written: 0, batches: 0, failures: 0, rejected: 0, expired: 0, abandoned: 0, fills: 0, merges: 0 }
+    const counters = newCounters()
     const log = host.log.child({ destination: plan.name })
     const { durable, isCatchingUp } = owner
     this.#context = { host, plan, ledger, log, counters, durable, isCatchingUp, changed$: new Subject() }

@@ -61,6 +61,8 @@ export interface Progress {
   fill?: 'add' | 'level' | undefined
   /** Whether the fill is a rebuild's, which waits until the sink has caught up and accepts marks of other states. */
   isRebuild: boolean
+  /** For that fill: as deletes, the rows that the state before may have left there, and the key that they had. */
+  inherited?: (SpoolFile & { readonly key: readonly string[] }) | undefined
   /** The last commit that the destination has all of. */
   delivered: number
   /** The last commit that a window may have covered. */
@@ -79,6 +81,10 @@ export interface Progress {
 
 export function newConversation(): string {
   return randomBytes(4).toString('hex')
+}
+
+function spoolIds({ spools, inherited }: Readonly<Progress>): string[] {
+  return [...spools, ...(inherited ? [inherited] : [])].map(({ id }) => id)
 }
 
 /** Where one destination's progress is kept. */
@@ -119,7 +125,7 @@ export class Ledger {
     await makeFolder(dir)
     if (progress !== stored) await store.write(structuredClone(progress))
     for (const name of await readdir(dir)) {
-      if (name !== FILE && !progress.spools.some(({ id }) => id === name)) await removeSpool(dir, name)
+      if (name !== FILE && !spoolIds(progress).includes(name)) await removeSpool(dir, name)
     }
     return new Ledger(dir, progress, store)
   }
@@ -137,9 +143,9 @@ export class Ledger {
       if (JSON.stringify(this.progress) === JSON.stringify(this.saved)) return
       const copy = structuredClone(this.progress)
       await this.#store.write(copy)
-      const spent = this.saved.spools.filter(({ id }) => !copy.spools.some((spool) => spool.id === id))
+      const spent = spoolIds(this.saved).filter((id) => !spoolIds(copy).includes(id))
       this.saved = copy
-      for (const { id } of spent) await removeSpool(this.dir, id)
+      for (const id of spent) await removeSpool(this.dir, id)
     })
     return this.#nextSave
   }

@@ -98,6 +98,7 @@ export function followPrefix(progress: Progress): boolean {
   progress.conversation = newConversation()
   progress.hasSent = false
   progress.fill = 'add'
+  progress.inherited = undefined
   progress.window = undefined
   progress.lanes = []
   return true

@@ -33,16 +33,13 @@ export function viewedHost(host: OutboxHost, view: ChangeView): OutboxHost {
 
   function viewTable(frozen: FrozenTable): FrozenTable {
     const commit = { stateId: host.stateId, sequence: frozen.sequence, timeMs: frozen.timeMs }
-    const viewRow = (key: Buffer, row: Buffer | undefined): Buffer | undefined =>
-      row && view({ key, previous: undefined, row }, commit, host.table() as TableShape)?.row
     return {
       sequence: frozen.sequence,
       timeMs: frozen.timeMs,
-      get: (key) => viewRow(key, frozen.get(key)),
       async *pages() {
         for await (const page of frozen.pages()) {
           yield page.flatMap(({ key, row }) => {
-            const seen = viewRow(key, row)
+            const seen = view({ key, previous: undefined, row }, commit, host.table() as TableShape)?.row
             return seen ? [{ key, row: seen }] : []
           })
         }

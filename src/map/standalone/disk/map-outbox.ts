@@ -100,7 +100,7 @@ export class MapOutbox {
       freeze: async (work) => {
         const { sequence, timeMs, durable } = shard.seal()
         await durable
-        return work({ sequence, timeMs, pages: () => this.#versionedRows(), get: () => undefined })
+        return work({ sequence, timeMs, pages: () => this.#versionedRows() })
       },
       holdIntake: () => {
         this.#holds++
