@@ -121,9 +121,7 @@ export class LocalShard {
         driver.whileStill(async () => {
           const { sequence, timeMs, durable } = shard.seal()
           await durable
-          return work({ sequence, timeMs, pages: () => reader.pages(), get: (key) => reader.peek(key) }).finally(() =>
-            shard.makeRoom(),
-          )
+          return work({ sequence, timeMs, pages: () => reader.pages() }).finally(() => shard.makeRoom())
         }),
       holdIntake: (reason) => driver.holdIntake(reason),
       caughtUp: () => driver.caughtUp(),

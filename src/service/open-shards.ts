@@ -30,8 +30,13 @@ export async function openShards(context: SinkContext): Promise<Shards> {
 async function openLoneShard(context: SinkContext, parts: SinkParts): Promise<Shards> {
   const { config, name, folder, budget, clock, log, features, isRebuilding } = context
   if (isRebuilding && folder.has(name, 'cluster')) await folder.removeSink(name)
-  if (isRebuilding) await folder.resetShard(name, 0)
   const shard = { sink: name, dir: folder.shardDir(name, 0), budget, clock }
-  const table = await Table.open(shard, sinkSettings(config, name), log)
+  const settings = sinkSettings(config, name)
+  if (isRebuilding) {
+    const newDir = await folder.stageShard(name, 0)
+    await (await import('./hand-over.ts')).handOverRows({ old: shard, newDir, settings, plans: parts.plans, log })
+    await folder.adoptStagedShard(name, 0)
+  }
+  const table = await Table.open(shard, settings, log)
   return new LoneShards(await SinkRunner.open(0, table, parts, features))
 }
