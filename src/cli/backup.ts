@@ -8,7 +8,7 @@ import { messageOf, UpsinkError } from '../support/errors.ts'
 import { syncFolder } from '../support/files.ts'
 import { onStopSignal, printOutcome } from './output.ts'
 import { brokeOff, withService } from './service-client.ts'
-import { loadServiceConfig } from './service-config.ts'
+import { loadServiceConfig, requireSink } from './service-config.ts'
 import { countOf } from './text-table.ts'
 
 interface Options {
@@ -50,7 +50,8 @@ export async function backup(sink: string, file: string, { config, json }: Optio
 
 export async function restore(sink: string, file: string, { config: configPath, json }: Options): Promise<void> {
   const path = resolve(file)
-  const config = await loadServiceConfig(configPath, sink)
+  const config = await loadServiceConfig(configPath)
+  requireSink(config, sink)
   const end = await (await import('../service/replace-state.ts')).restoreSink(config, sink, path)
   const sentence = `${sink} is as it was at ${end.time}, with ${countOf(end.rows, 'row')}.`
   const next = 'The next upsink run reads on from there, and then brings the destinations level.'

@@ -10,6 +10,8 @@ export function changeCells(json: string): Cells {
 }
 
 function updateOf(previous: string, row: string): string {
+  // A standalone map's values need not be objects.
+  if (!previous.startsWith('{') || !row.startsWith('{')) return `${previous} -> ${row}`
   const [before, after] = [new Map(fieldsOf(previous)), new Map(fieldsOf(row))]
   return [...new Set([...after.keys(), ...before.keys()])]
     .filter((column) => before.get(column) !== after.get(column))

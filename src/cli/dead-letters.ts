@@ -31,7 +31,7 @@ export async function deadLetters(sink: string | undefined, options: Options): P
     })
   }
   const path = [sink as string, 'dead-letters']
-  await (await import('./service-client.ts')).withService(config, sink, (client) =>
+  await (await import('./service-client.ts')).withSinkOrMap(config, sink, (client) =>
     printAll(parsed(client.pages('GET', path)), options, (number, shard) =>
       client.line('DELETE', path, { 'up-to': number, shard }),
     ),

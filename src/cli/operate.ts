@@ -3,7 +3,7 @@ import type { Difference } from '../outbox/outbox.ts'
 import type { SinkStatus } from '../service/sink.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { print, printOutcome, wantsTable } from './output.ts'
-import { type ServiceClient, withService } from './service-client.ts'
+import { type ServiceClient, withService, withSinkOrMap } from './service-client.ts'
 import { countOf, TextTable } from './text-table.ts'
 
 interface Options {
@@ -27,7 +27,7 @@ export function pauseOrResume(
   destination: string | undefined,
   { config, json }: Options,
 ): Promise<void> {
-  return withService(config, sink, async (client) => {
+  return (destination === undefined ? withService : withSinkOrMap)(config, sink, async (client) => {
     await client.line('POST', destination === undefined ? [sink, verb] : [sink, 'destinations', destination, verb])
     const what = destination === undefined ? 'its source' : `forwarding to ${destination}`
     await printOutcome(json, { sink, destination, isPaused: verb === 'pause' }, `${sink} has ${verb}d ${what}.`)

@@ -1,6 +1,7 @@
 import { UpsinkError } from '../support/errors.ts'
 import { changeCells } from './change-cells.ts'
-import { withService } from './service-client.ts'
+import { withSinkOrMap } from './service-client.ts'
+import { requireSink } from './service-config.ts'
 import { printPages, rowCells } from './text-table.ts'
 
 interface GetOptions {
@@ -19,8 +20,9 @@ interface QueryOptions extends GetOptions {
 }
 
 export function get(sink: string, key: string[], { config, asOf, json }: GetOptions): Promise<void> {
-  return withService(config, sink, async (client) => {
-    await printPages(client.pages('GET', [sink, 'rows', ...key], { 'as-of': asOf }), json ? undefined : rowCells)
+  return withSinkOrMap(config, sink, async (client) => {
+    const cellsOf = client.isMap(sink) ? (value: string) => rowCells(`{"value":${value}}`) : rowCells
+    await printPages(client.pages('GET', [sink, 'rows', ...key], { 'as-of': asOf }), json ? undefined : cellsOf)
   })
 }
 
@@ -29,7 +31,8 @@ export function query(sink: string, options: QueryOptions): Promise<void> {
   const isDiff = since !== undefined
   if (!isDiff && until !== undefined)
     throw new UpsinkError('CONFIG', '--until needs --since. For one moment, use --as-of.')
-  return withService(config, sink, async (client) => {
+  return withSinkOrMap(config, sink, async (client) => {
+    if (isDiff) requireSink(client.config, sink)
     const pages = client.pages('GET', [sink, isDiff ? 'diff' : 'rows'], {
       ...{ from, to, limit },
       ...(isDiff ? { since, until } : { where, 'as-of': asOf }),

@@ -1,7 +1,7 @@
 import { parseStartPoint } from '../../connectors/kafka/reading/start-point.ts'
 import { resetSink } from '../service/replace-state.ts'
 import { printOutcome } from './output.ts'
-import { loadServiceConfig } from './service-config.ts'
+import { loadServiceConfig, requireSink } from './service-config.ts'
 import { formatCount, textTable } from './text-table.ts'
 
 interface Options {
@@ -15,7 +15,8 @@ interface Options {
 export async function reset(sink: string, options: Options): Promise<void> {
   const { config: path, to, acceptCutSource = false, dryRun: isDryRun = false, json } = options
   const point = parseStartPoint(to)
-  const config = await loadServiceConfig(path, sink)
+  const config = await loadServiceConfig(path)
+  requireSink(config, sink)
   const partitions = await resetSink(config, sink, { point, acceptCutSource, isDryRun })
   const table = textTable(
     partitions.map(({ topic, partition, offset, start, end }) => ({

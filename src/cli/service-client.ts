@@ -9,7 +9,7 @@ import { urlOf } from '../server/listener.ts'
 import type { Service } from '../service/service.ts'
 import { StateFolder } from '../state/state-folder.ts'
 import { hasCode, messageOf, UpsinkError } from '../support/errors.ts'
-import { loadServiceConfig, type ServiceConfig } from './service-config.ts'
+import { loadServiceConfig, requireSink, type ServiceConfig } from './service-config.ts'
 
 const ANY_ADDRESS: Readonly<Record<string, string>> = { '0.0.0.0': '127.0.0.1', '::': '::1' }
 /** A table takes its columns' widths from its first page. */
@@ -17,6 +17,8 @@ const PAGE_LINES = 1000
 const PAGE_CHARACTERS = 2 ** 20
 
 export type Query = Readonly<Record<string, string | number | readonly string[] | undefined>>
+
+type Work = (client: ServiceClient) => Promise<void>
 
 /** Calls the HTTP routes of a service. */
 export class ServiceClient {
@@ -33,7 +35,11 @@ export class ServiceClient {
     this.#caller = caller
   }
 
-  /** The path's parts follow `/sinks`. */
+  isMap(name: string): boolean {
+    return Object.hasOwn(this.config.maps, name)
+  }
+
+  /** The path's parts follow `/sinks`, or `/maps` if the first names a standalone map. */
   async call(
     method: string,
     parts: readonly string[],
@@ -43,12 +49,13 @@ export class ServiceClient {
     const search = new URLSearchParams()
     for (const [name, values = []] of Object.entries(query))
       for (const value of [values].flat()) search.append(name, String(value))
-    const path = `/${['sinks', ...parts].map(encodeURIComponent).join('/')}?${search}`
+    const path = `/${[this.isMap(parts[0]) ? 'maps' : 'sinks', ...parts].map(encodeURIComponent).join('/')}?${search}`
     return this.#caller.call(this.#url, { method, path, headers }).catch((error: unknown) => {
       if (!(error instanceof NoAnswer)) throw error
-      const why = this.config.cluster.enabled
-        ? "In a cluster, commands need this config's instance to be running."
-        : `Yet ${resolve(this.config.state.dir)} is in use: by another command, or under other server settings.`
+      const why =
+        this.config.cluster.enabled || this.isMap(parts[0])
+          ? "A cluster, or a standalone map, needs this config's instance to be running."
+          : `Yet ${resolve(this.config.state.dir)} is in use: by another command, or under other server settings.`
       throw new UpsinkError('STOPPED', `${error.message}. ${why}`, { cause: error })
     })
   }
@@ -97,12 +104,20 @@ export async function* linesOf(response: IncomingMessage): AsyncGenerator<string
  * Runs a command on the service that has the config's state. If none has, the state is opened here, with no source,
  * behind a server of its own, so that each command is written once. A cluster's state is no one instance's to open.
  */
-export async function withService(
-  path: string,
-  sink: string | undefined,
-  work: (client: ServiceClient) => Promise<void>,
-): Promise<void> {
-  const config = await loadServiceConfig(path, sink)
+export async function withService(path: string, sink: string | undefined, work: Work): Promise<void> {
+  await serve(await loadServiceConfig(path), sink, work)
+}
+
+/** For a command that also takes a standalone map, which only a running service has open. */
+export async function withSinkOrMap(path: string, name: string | undefined, work: Work): Promise<void> {
+  const config = await loadServiceConfig(path)
+  const needsMaps = name === undefined ? Object.keys(config.sinks).length === 0 : Object.hasOwn(config.maps, name)
+  if (!needsMaps) return serve(config, name, work)
+  await work(new ServiceClient(config, addressOf(config.server), await Caller.create(config.server)))
+}
+
+async function serve(config: ServiceConfig, sink: string | undefined, work: Work): Promise<void> {
+  if (sink !== undefined) requireSink(config, sink)
   const own = serverSchema.parse({ port: 0, token: randomUUID(), limits: { 'slow-client': '1d' } })
   const offline = config.cluster.enabled ? undefined : await openOffline(config, sink, own)
   try {

@@ -1,9 +1,10 @@
 import { formatBytes, shareOf, troublesOf } from '../dashboard/wording.ts'
+import type { StandaloneMapStatus } from '../map/standalone/kept-map.ts'
 import type { SinkStatus } from '../service/sink.ts'
 import type { ClusterStatus } from '../service/sink-runner.ts'
 import { harmless } from './harmless.ts'
 import { print } from './output.ts'
-import { withService } from './service-client.ts'
+import { withSinkOrMap } from './service-client.ts'
 import { formatCount, textTable } from './text-table.ts'
 
 interface Options {
@@ -13,22 +14,37 @@ interface Options {
 
 type Shown = Omit<SinkStatus, 'status'> & { readonly status: SinkStatus['status'] | 'offline' }
 
-export function status(sink: string | undefined, { config, json }: Options): Promise<void> {
-  return withService(config, sink, async (client) => {
-    const answer: SinkStatus | SinkStatus[] = JSON.parse(await client.line('GET', sink === undefined ? [] : [sink]))
-    const isIdle = ({ status }: SinkStatus): boolean =>
-      Boolean(client.offline) && !['paused', 'stopped'].includes(status)
-    const sinks = [answer].flat().map((one): Shown => (isIdle(one) ? { ...one, status: 'offline' } : one))
-    if (json) return print(`${JSON.stringify(sink === undefined ? sinks : sinks[0])}\n`)
-    const notes = sinks.flatMap((one) =>
+export function status(name: string | undefined, { config, json }: Options): Promise<void> {
+  return withSinkOrMap(config, name, async (client) => {
+    const read = async <Status>(names: string[]): Promise<Status[]> =>
+      Promise.all(
+        names.filter((one) => (name ?? one) === one).map(async (one) => JSON.parse(await client.line('GET', [one]))),
+      )
+    const { offline } = client
+    const isIdle = ({ status }: SinkStatus): boolean => Boolean(offline) && !['paused', 'stopped'].includes(status)
+    const sinks = (await read<SinkStatus>(Object.keys((offline ?? client).config.sinks))).map(
+      (sink): Shown => (isIdle(sink) ? { ...sink, status: 'offline' } : sink),
+    )
+    const maps = await read<StandaloneMapStatus>(offline ? [] : Object.keys(client.config.maps))
+    const all = [...sinks, ...maps]
+    if (json) return print(`${JSON.stringify(name === undefined ? all : all[0])}\n`)
+    const notes = all.flatMap((one) =>
       [...troublesOf(one), shareOf(one)].flatMap((note) => (note ? `${one.name}: ${note}` : [])),
     )
-    if (client.offline) notes.push('No service is running. This is what the state holds.')
-    const lines = notes.map((note) => `${harmless(note)}\n`).join('')
-    const tables = [sinks.map(sinkLine), sinks.flatMap(destinationLines), sinks.flatMap(memberLines)]
-    const sections = [...tables.map(textTable), lines]
+    if (offline) notes.push('No service is running. This is what the state holds.')
+    const tables = [sinks.map(sinkLine), maps.map(mapLine), all.flatMap(destinationLines), sinks.flatMap(memberLines)]
+    const sections = [...tables.map(textTable), notes.map((note) => `${harmless(note)}\n`).join('')]
     await print(sections.filter(Boolean).join('\n'))
   })
+}
+
+function mapLine({ name, status, stats, deadLetters }: StandaloneMapStatus): Record<string, string> {
+  return {
+    MAP: name,
+    STATUS: status,
+    'IN MEMORY': formatCount(stats.entries),
+    'DEAD LETTERS': formatCount(deadLetters),
+  }
 }
 
 function sinkLine({ name, status, lag, counters }: Shown): Record<string, string> {
@@ -44,9 +60,9 @@ function sinkLine({ name, status, lag, counters }: Shown): Record<string, string
   }
 }
 
-function destinationLines({ name, destinations = {} }: Shown): Record<string, string>[] {
+function destinationLines({ name, destinations = {} }: Omit<SinkStatus, 'status'>): Record<string, string>[] {
   return Object.entries(destinations).map(([destination, { state, backlog, counters }]) => ({
-    SINK: name,
+    FROM: name,
     DESTINATION: destination,
     STATE: state,
     'COMMITS BEHIND': formatCount(backlog.commits),

@@ -6,7 +6,7 @@ import { hasCode, messageOf, UpsinkError } from '../support/errors.ts'
 import { changeCells } from './change-cells.ts'
 import { harmless } from './harmless.ts'
 import { onStopSignal } from './output.ts'
-import { linesOf, type ServiceClient, withService } from './service-client.ts'
+import { linesOf, type ServiceClient, withSinkOrMap } from './service-client.ts'
 import { printPages } from './text-table.ts'
 
 interface Options {
@@ -18,7 +18,7 @@ interface Options {
 const RETRY = { baseMs: 100, multiplier: 2, maxMs: 2000, jitter: 0.2 }
 
 export function tail(sink: string, { config, json, limit = Number.POSITIVE_INFINITY }: Options): Promise<void> {
-  return withService(config, sink, async (client) => {
+  return withSinkOrMap(config, sink, async (client) => {
     if (client.offline)
       throw new UpsinkError('CONFIG', 'No service is running, so nothing changes. Start it with: upsink run')
     const stopped = new Promise<void>(onStopSignal)
@@ -79,6 +79,8 @@ class Follower {
         if (line !== '') continue
         this.#lastId = event.id ?? this.#lastId
         if (event.data && event.event === undefined) changes.push(event.data)
+        if (event.event === 'reset')
+          process.stderr.write(`All entries of ${this.#sink} may have changed: ${harmless(event.data)}\n`)
         event = {}
       }
       if (changes.length > 0) yield changes

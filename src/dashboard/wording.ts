@@ -22,7 +22,7 @@ export function troublesOf({
 }
 
 /** In a cluster, what a sink's figures cover. */
-export function shareOf({ cluster }: Pick<SinkStatus, 'cluster'>): string | undefined {
+export function shareOf({ cluster }: Omit<SinkStatus, 'status'>): string | undefined {
   if (!cluster) return undefined
   const owned = cluster.shards.filter(({ role }) => role === 'owner')
   return `this instance owns ${owned.length} of ${cluster.shards.length} shards, and the figures are theirs`

@@ -126,3 +126,14 @@ test("a cluster's state is neither opened nor replaced by a command", async () =
   ])
   expect(readdirSync(cwd)).toEqual(['upsink.yaml'])
 })
+
+test('a standalone map is read by the same commands', async () => {
+  const { upsink, service } = await serving([], { maps: { notes: {} } })
+  await service.map('notes').set('a', 'first')
+  const calls = [['status'], ['get', 'notes', 'a'], ['explain', 'notes', 'a']]
+  expect(await Promise.all(calls.map((args) => upsink(...args)))).toMatchObject([
+    { stdout: expect.stringMatching(/\nnotes +running +1 +0\n/) },
+    { stdout: 'value\nfirst\n' },
+    { code: 2, stderr: 'notes is a standalone map, and this is for sinks.\n' },
+  ])
+})

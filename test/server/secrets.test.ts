@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { inspect } from 'node:util'
 import { expect, test, vi } from 'vitest'
 import { loadConfigFile } from '../../src/config/config-file.ts'
 import { startReceiver } from '../connectors/http/receiver.ts'
@@ -27,6 +28,14 @@ test.each<object | string>([
   going({ type: 'http', url: `ftp://user:${SECRET}@127.0.0.1:1` }),
   going({ type: 'http', url: `http://user:${SECRET}@[` }),
   going({ type: 'http', url: 'http://127.0.0.1:1', headers: { authorization: `${SECRET}\n` } }),
+  { 'wan-replication': { dr: { url: `https://user:${SECRET}@127.0.0.1:1`, token: `${SECRET} ` } } },
+  { coordination: { etcd: { endpoints: [`http://user:${SECRET}@127.0.0.1:1`], password: SECRET } } },
+  { hazelcast: { members: [`user:${SECRET}@127.0.0.1:1`], credentials: SECRET } },
+  { cluster: { url: `http://user:${SECRET}@127.0.0.1:1` } },
+  { maps: { notes: { 'map-store': { 'class-name': 'postgres', properties: { url: `user:${SECRET}@127.0.0.1:1` } } } } },
+  sinkWith({
+    source: { topics: ['in'], format: 'avro', registry: { url: `user:${SECRET}@127.0.0.1:1`, key: SECRET } },
+  }),
   `server:\n  token: "${SECRET}\\q"`,
   `server:\n  token: ${SECRET}: ${SECRET}`,
   `server:\n  token: *${SECRET}`,
@@ -74,4 +83,30 @@ test('failing destinations leave no secret in a log, an answer, a command or the
   expect(commands[0].stdout).toContain('ECONNREFUSED')
   const everything = [...texts, ...[...logs, ...commands].map((said) => JSON.stringify(said)), ...stored]
   expect(everything.filter((said) => said.includes(SECRET))).toEqual([])
+})
+
+test('nor do a map store, another site or etcd', async () => {
+  const closed = `127.0.0.1:${await freePort()}`
+  const echo = await startReceiver((response, request) => response.writeHead(403).end(JSON.stringify(request)))
+  const store = { 'class-name': 'postgres', properties: { url: `postgres://user:${SECRET}@${closed}/db` } }
+  const { service, logs, read } = await serving([], {
+    'wan-replication': { dr: { url: echo.url, token: SECRET } },
+    coordination: { etcd: { endpoints: [echo.url], username: 'user', password: SECRET } },
+    maps: {
+      stored: { 'map-store': store },
+      sent: { 'hot-restart': { enabled: true }, 'wan-replication-ref': { dr: {} } },
+    },
+  })
+  await service.map('sent').set(1, 1)
+  await vi.waitFor(
+    () => expect(service.maps.get('sent')?.status().destinations['wan.dr'].lastError).toBeDefined(),
+    30_000,
+  )
+  const refusal = await service.coordination
+    .getLock('one')
+    .tryLock()
+    .catch((error) => error)
+  const answers = await Promise.all(['/maps', '/maps/stored/rows/1'].map(async (path) => (await read(path)).text()))
+  expect([refusal, answers[1]]).toEqual([expect.any(Error), expect.stringContaining('ECONNREFUSED')])
+  expect(inspect([refusal, answers, logs], { depth: null, maxStringLength: null })).not.toContain(SECRET)
 })
