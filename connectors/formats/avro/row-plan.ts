@@ -27,8 +27,9 @@ interface Column {
   readonly headLength: number
   readonly nameHash: number
   readonly nullByte: number
+  /** Plain text starts with its length, and a plain integer is nothing else. */
+  readonly startsWithCount: boolean
   readonly isText: boolean
-  readonly isInteger: boolean
   readonly transcode: Transcode
 }
 
@@ -42,7 +43,7 @@ function columnOf({ name, schema }: AvroField, index: number): Column {
     nameHash: new Name(name).hash,
     nullByte: nullByteOf(nullBranch),
     isText: transcode === transcodeString,
-    isInteger: transcode === transcodeInteger,
+    startsWithCount: transcode === transcodeString || transcode === transcodeInteger,
     transcode,
   }
 }
@@ -87,15 +88,15 @@ export class RowPlan {
       const valueStart = (to + column.headLength) | 0
       putUnits(column.head, view, to)
       let valueHash = NULL_HASH
-      let count = 0
-      if (nullByte !== NEVER_NULL && choiceAt(source, at++, end) === nullByte) {
+      const isNull = nullByte !== NEVER_NULL && choiceAt(source, at++, end) === nullByte
+      const count = !isNull && column.startsWithCount ? countAt(source, at, end) : 0
+      if (isNull) {
         view.setInt32(valueStart, NULL_WORD, true)
         to = (valueStart + 4) | 0
       } else if (column.isText) {
-        const length = countAt(source, at, end)
         const textStart = lastCount.end
-        if (length < 0 || length > end - textStart) throw badLength(length)
-        at = (textStart + length) | 0
+        if (count < 0 || count > end - textStart) throw badLength(count)
+        at = (textStart + count) | 0
         valueHash = putText(sourceView, textStart, at, view, valueStart)
         isAscii &&= lastPut.isAscii
         to = lastPut.end
@@ -105,7 +106,7 @@ export class RowPlan {
           to = out.reserve(this.#roomBytes + end - at)
           view = out.view
         }
-      } else if (column.isInteger && Math.abs((count = countAt(source, at, end))) < Number.MAX_SAFE_INTEGER) {
+      } else if (column.startsWithCount && Math.abs(count) < Number.MAX_SAFE_INTEGER) {
         at = lastCount.end
         valueHash = putInteger(count, view, valueStart)
         to = lastPut.end
