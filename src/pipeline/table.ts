@@ -20,6 +20,8 @@ export interface SinkSettings extends TableSettings {
   readonly schema?: RowSchema | undefined
   readonly onError: 'stop' | 'dead-letter'
   readonly floodCount: number
+  /** For a table that takes no messages, and so opens whatever settings its rows were written under. */
+  readonly isOnlyRead?: boolean
   /** The header that holds a message's time-to-live for destinations. */
   readonly ttlHeader?: string | undefined
 }
@@ -50,7 +52,7 @@ export class Table {
     this.log = log
     this.shard = shard
     this.catalog = new Catalog(shard.documents, settings, log)
-    this.catalog.checkSettings(options.sink)
+    if (!settings.isOnlyRead) this.catalog.checkSettings(options.sink)
     this.counters = shard.documents.open('counters', newCounters())
     this.positions = shard.documents.open<Positions>('positions', {})
     const counters = this.counters.value
