@@ -5,7 +5,7 @@ import { dashboardBuild } from './src/dashboard/page/build.ts'
 /** The modules that every message passes through. */
 const CORE = /[\\/](strategies|src[\\/](support|changelog|state|materializer|normalize|pipeline))[\\/]/
 /** Those of them that `upsink/client` needs. It must share their classes with the library, and not load LevelDB. */
-const ROWS = /[\\/]src[\\/](support|changelog)[\\/]/
+const ROWS = /[\\/]src[\\/](support|changelog|state[\\/](arena|memory-budget|pieces))[\\/.]/
 const PACKAGE = /^[^./](?!:[\\/])/
 
 /** V8 reloads an imported constant at each use and folds a local one, so the hot path runs faster as one module. */

@@ -1,6 +1,7 @@
-import { cpSync, mkdtempSync, readdirSync, rmSync, statfsSync, statSync } from 'node:fs'
+import { copyFileSync, mkdirSync, mkdtempSync, readdirSync, rmSync, statfsSync, statSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { isDeepStrictEqual } from 'node:util'
 
 const MEMORY_FOLDER = '/dev/shm'
 /** A container's is often tiny. */
@@ -41,18 +42,26 @@ function hasRoomInMemory(): boolean {
  * what is under way may end, and LevelDB may compact, so the copy is made again until nothing has changed during it.
  */
 export function copyAsIfKilled(from: string, to: string): void {
-  const listing = (): string =>
-    readdirSync(from, { recursive: true, encoding: 'utf8' })
-      .map((name) => `${name} ${statSync(join(from, name)).size}`)
-      .join()
   for (let attempt = 1; ; attempt++) {
     try {
-      const before = listing()
+      const before = listing(from)
       rmSync(to, { recursive: true, force: true })
-      cpSync(from, to, { recursive: true })
-      if (listing() === before) return
+      mkdirSync(to, { recursive: true })
+      for (const [name, sizeBytes] of before) {
+        if (sizeBytes === undefined) mkdirSync(join(to, name))
+        else copyFileSync(join(from, name), join(to, name))
+      }
+      if (isDeepStrictEqual(listing(from), before)) return
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code !== 'ENOENT' || attempt > MOST_COPY_ATTEMPTS) throw error
     }
   }
+}
+
+/** Each folder, which has no size, comes before what is in it. */
+function listing(root: string, folder = ''): [name: string, sizeBytes?: number][] {
+  return readdirSync(join(root, folder), { withFileTypes: true }).flatMap((entry): [string, number?][] => {
+    const name = join(folder, entry.name)
+    return entry.isDirectory() ? [[name], ...listing(root, name)] : [[name, statSync(join(root, name)).size]]
+  })
 }

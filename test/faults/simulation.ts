@@ -1,0 +1,134 @@
+import { deepStrictEqual, equal } from 'node:assert'
+import { readdirSync } from 'node:fs'
+import { dirname, join, sep } from 'node:path'
+import { type Interceptor, startTest, type TestKit, type TestMessage } from '../../src/testing/index.ts'
+import { seeded } from '../../src/testing/seeded.ts'
+import { STRATEGY_NAMES } from '../../strategies/index.ts'
+import { type DurableStep, SimulatedDisk } from './disk.ts'
+import { Model } from './model.ts'
+import { Network } from './network.ts'
+
+export interface Scenario {
+  readonly rounds: number
+  /** Whether to crash at the durable step of this number; by default, at random. */
+  readonly crashesAt?: (count: number, step?: DurableStep) => boolean
+  /** Faults that the product cannot know of, which the checks must find. */
+  readonly plant?: {
+    readonly inSource?: (messages: TestMessage[]) => TestMessage[]
+    readonly inReplica?: Interceptor
+    readonly atEnd?: () => void
+  }
+}
+
+/** Limits are tiny, so that a few messages take the paths of a large table: checkpoints, spools, many batches. */
+function configOf(below: (bound: number) => number): any {
+  const pick = <T>(...choices: T[]) => choices[below(choices.length)]
+  const forwarding = () => ({
+    lanes: pick(1, 1, 2, 3),
+    routing: pick('hash', 'path-service'),
+    window: { count: pick(1, 2, 100), linger: pick('0ms', '0ms', '300ms') },
+    quota: pick('1GiB', '200B'),
+    retry: { base: '100ms', max: '1s', jitter: 0 },
+  })
+  const type = pick(...STRATEGY_NAMES)
+  const orders = {
+    source: { topics: ['in'], format: 'changelog-json' },
+    key: ['id'],
+    match: pick<unknown>('row', ['v']),
+    strategy: type === 'ADAPTIVE' ? { type, high: 2, low: 1 } : type,
+    'on-error': 'dead-letter',
+    segments: pick(undefined, undefined, {}),
+    destinations: {
+      marked: { type: 'postgres', url: 'postgres://replica.invalid', ...forwarding() },
+      unmarked: { type: 'http', url: 'http://replica.invalid', ...forwarding() },
+    },
+  }
+  return { state: { memory: pick('64MiB', '64MiB', '16KiB') }, sinks: { orders } }
+}
+
+/**
+ * Runs the real service while the network, the replicas and the machine fail. Then all heals, and the table, the emitted
+ * changes and each replica's rows and history must be the model's, with nothing left in the outbox.
+ *
+ * The seed settles the input, the config and the faults. When LevelDB's threads finish is up to the system, so a
+ * seed that fails may need a few runs to fail again.
+ */
+export async function simulate(seed: number, { rounds, crashesAt, plant = {} }: Scenario) {
+  const below = seeded(seed)
+  const [model, network] = [new Model(seeded(~seed)), new Network(seeded(seed ^ 0x5555))]
+  const kit = await startTest(configOf(below), { batchSize: 1 + below(6) })
+  const disk = new SimulatedDisk(dirname(kit.stateDir), seeded(seed ^ 0x3333))
+  const crashEvery = 20 + below(150)
+  const crashes = crashesAt ?? (() => below(crashEvery) === 0)
+  let [steps, isUp, isHealed] = [0, true, false]
+
+  function crash() {
+    const dir = kit.stateDir
+    kit.crash()
+    disk.cutPower(dir, kit.stateDir)
+    isUp = false
+  }
+  const step = (facts?: DurableStep) => isUp && !isHealed && crashes(steps++, facts) && crash()
+  const whenUp = async () => {
+    while (!isUp) {
+      isUp = true
+      await kit.restart()
+    }
+  }
+  const misfortunes = [
+    () => kit.advance(below(1500)),
+    () => kit.advance(below(1500)),
+    () => kit.advance(below(1500)),
+    () => network.deliverLate(1 + below(3)),
+    () => (kit.destination(below(2) ? 'marked' : 'unmarked').isDown = below(2) === 0),
+    () => kit.restart(),
+  ]
+
+  try {
+    disk.onStep = (facts) => facts.path.startsWith(kit.stateDir + sep) && step(facts)
+    network.onStep = step
+    network.faultEvery = 2 + below(6)
+    network.connect(kit.destination('marked'), { hasMarks: true })
+    network.connect(kit.destination('unmarked'), { hasMarks: false }, plant.inReplica)
+    for (let round = 0; round < rounds; round++) {
+      const messages = Array.from({ length: 1 + below(7) }, () => model.nextMessage())
+      await kit.send(plant.inSource?.(messages) ?? messages)
+      await whenUp()
+      await misfortunes[below(misfortunes.length)]()
+      await whenUp()
+    }
+    network.faultEvery = 0
+    for (const replica of kit.destinations().values()) replica.isDown = false
+    // Catching up after the outages has durable steps of its own, and so have a checkpoint and a start.
+    await kit.advance('2s')
+    await whenUp()
+    await kit.restart()
+    isHealed = true
+    await whenUp()
+    await kit.drain()
+    network.deliverLate()
+    plant.atEnd?.()
+    await check(kit, model, network)
+    return { steps }
+  } finally {
+    isHealed = true
+    await kit.close().finally(() => disk.close())
+  }
+}
+
+async function check(kit: TestKit, model: Model, network: Network) {
+  model.checkEmitted(kit.changes())
+  model.checkRows('the table', await kit.table())
+  equal((await kit.deadLetters()).length, model.badMessages, 'each bad message is one dead letter')
+  deepStrictEqual(network.brokenPromises, [])
+  for (const [name, replica] of kit.destinations()) {
+    model.checkHistory(`the replica ${name}`, replica.changes())
+    model.checkRows(`the replica ${name}`, replica.rows())
+  }
+  // By now an idle outbox has saved its progress, and removed its spools.
+  await kit.advance('2s')
+  for (const [name, { backlog }] of Object.entries(kit.sink().status().destinations!)) {
+    deepStrictEqual(backlog, { commits: 0, bytes: 0, isHoldingSource: false }, `${name} has ${JSON.stringify(backlog)}`)
+    deepStrictEqual(readdirSync(join(kit.stateDir, 'orders', '0', 'outbox', name)), ['ledger.json'])
+  }
+}
