@@ -13,6 +13,8 @@ import type { Key } from './key-values.ts'
 /** A map under `maps`, on either engine. */
 export interface ServedMap extends WritableMap {
   status(): StandaloneMapStatus
+  /** Resolves once its store and its WAN targets have all its writes, where it keeps them until then. */
+  delivered?(): Promise<void>
   close(): Promise<void>
 }
 
