@@ -80,7 +80,9 @@ function* checkPostgresStores(config: ForwardingRoot): Iterable<ForwardingProble
     for (const issue of error?.issues ?? [])
       yield { path: [...path, ...(issue.path as ConfigPath)], message: issue.message }
     if (data?.key && at[0] === 'sinks') yield { path: [...path, 'key'], message: "a sink's table has the sink's key" }
-    if (data && at[0] === 'maps') yield* checkTableName(data, name, '', path)
+    if (!data || at[0] === 'sinks') continue
+    if (data.url.length > 1) yield { path: [...path, 'url'], message: "a standalone map's store takes one URL" }
+    yield* checkTableName(data, name, '', path)
   }
 }
 

@@ -1,9 +1,10 @@
+import { randomUUID } from 'node:crypto'
 import type { MergePolicy } from '../../src/map/config/merge-policy.ts'
 import { bareKeyJson } from '../../src/map/keys.ts'
 import { isEnvelope, unwrap, wrap } from '../../src/map/standalone/envelope.ts'
 import { commitVersions } from '../../src/map/standalone/wan/version.ts'
 import type { Connection, Destination, HeldRow, Writer } from '../../src/outbox/destination.ts'
-import { receiptSchema, sessionSchema, wanPath, writeBatch } from './protocol.ts'
+import { type Opening, receiptSchema, sessionSchema, wanPath, writeBatch } from './protocol.ts'
 import { SiteLink, type SiteSettings } from './site-link.ts'
 
 export interface UpsinkSettings extends SiteSettings {
@@ -19,12 +20,14 @@ export interface UpsinkSettings extends SiteSettings {
  * the batch's commit.
  */
 export function createUpsinkDestination(settings: UpsinkSettings): Destination {
+  const id = randomUUID()
+  let attempts = 0
   return {
     guarantee: 'exactly-once',
     ignoresPreviousRows: true,
     async connect(writer, signal) {
       const link = await SiteLink.open(settings, signal)
-      return openSession(link, settings, writer).catch((error: unknown) => {
+      return openSession(link, settings, writer, { writer: id, attempt: ++attempts }).catch((error: unknown) => {
         link.close()
         throw error
       })
@@ -42,12 +45,17 @@ export function createUpsinkDestination(settings: UpsinkSettings): Destination {
   }
 }
 
-async function openSession(link: SiteLink, settings: UpsinkSettings, writer: Writer): Promise<Connection> {
+async function openSession(
+  link: SiteLink,
+  settings: UpsinkSettings,
+  writer: Writer,
+  turn: Pick<Opening, 'writer' | 'attempt'>,
+): Promise<Connection> {
   const { sender, policy } = settings
   const map = writer.prefix + settings.map
   const lane = { sender, shard: writer.shard, lane: writer.lane }
   const opened = writer.isExactlyOnce
-    ? await link.post(wanPath(map, 'sessions'), JSON.stringify(lane), sessionSchema)
+    ? await link.post(wanPath(map, 'sessions'), JSON.stringify({ ...lane, ...turn }), sessionSchema)
     : undefined
   const versionOf = commitVersions(sender)
   return {

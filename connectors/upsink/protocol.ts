@@ -1,7 +1,8 @@
 // Replication between sites, version 1: three routes under /maps/NAME/wan/1/ of the receiver.
 //
-//   POST sessions   {sender, shard, lane}  ->  {session, mark?}
+//   POST sessions   {sender, shard, lane, writer, attempt}  ->  {session, mark?}
 //                   Ends the lane's earlier session, once any batch of it is through, and gives the lane's last mark.
+//                   409 says that a later attempt of the same writer has overtaken this one.
 //   POST batches    [{policy, lane?: {sender, shard, lane, session, mark}}, KEY, ENTRY, KEY, ENTRY...]  ->  {received}
 //                   An entry is an envelope (src/map/standalone/envelope.ts) of a `Version` and, unless it is a
 //                   removal, the value. All are merged and the mark is stored, or nothing is. 409 says that a later
@@ -29,7 +30,8 @@ export function wanPath(map: string, route: 'sessions' | 'batches' | 'values'): 
 
 const whole = z.int().min(0)
 
-export const laneSchema = z.object({ sender: z.string().regex(SENDER_PATTERN), shard: whole, lane: whole })
+const laneSchema = z.object({ sender: z.string().regex(SENDER_PATTERN), shard: whole, lane: whole })
+export const openingSchema = laneSchema.extend({ writer: z.string().max(100), attempt: whole })
 export const sessionSchema = z.object({ session: z.string().max(100), mark: z.string().max(4096).optional() })
 export const receiptSchema = z.object({ received: whole })
 
@@ -56,6 +58,7 @@ const versionSchema: z.ZodType<Version> = z
   )
 
 export type SenderLane = z.output<typeof laneSchema>
+export type Opening = z.output<typeof openingSchema>
 export type Session = z.output<typeof sessionSchema>
 export type BatchHead = z.output<typeof headSchema>
 

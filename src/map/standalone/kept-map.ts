@@ -12,8 +12,8 @@ import type { MapRow } from '../map-base.ts'
 import { MemoryMap } from '../memory-map.ts'
 import type { Predicate } from '../query/predicate.ts'
 import type { DropCause } from '../store/entry-store.ts'
-import { ChangeLog } from './change-log.ts'
 import type { MapHome } from './disk/durability.ts'
+import { EventLog } from './event-log.ts'
 import { Keeper } from './keeper.ts'
 import type { Memory } from './memory.ts'
 import type { StoreBackend } from './store/backend.ts'
@@ -38,7 +38,7 @@ export class KeptMap<V, K> extends MemoryMap<V, K> {
   /** @internal */
   readonly receiver: Receiver
   /** @internal */
-  readonly changeLog: ChangeLog
+  readonly eventLog: EventLog
   protected readonly keeper: Keeper
   protected readonly loader: Loader | undefined
   #closing: Promise<void> | undefined
@@ -56,7 +56,7 @@ export class KeptMap<V, K> extends MemoryMap<V, K> {
     this.receiver = new Receiver(this.keeper, home.clock)
     // With a store, an entry that leaves memory is still there for a reader.
     const unseen = store ? ['evicted', 'expired', 'evictedAll'] : []
-    this.changeLog = new ChangeLog(
+    this.eventLog = new EventLog(
       this.changes.of(undefined).pipe(filter(({ type }) => !unseen.includes(type))),
       home.clock,
     )

@@ -6,7 +6,7 @@ import { asLines, HttpError, sendBytes, sendJson, sendLines } from '../../server
 import { type Request, type Route, required, wholeNumber } from '../../server/route.ts'
 import { ANY_KEY, bareKeyJson } from '../keys.ts'
 import { toPredicate } from '../query/where.ts'
-import type { LoggedEvent } from './change-log.ts'
+import type { LoggedEvent } from './event-log.ts'
 import { embeddedMapOf, mapOf } from './map-of.ts'
 import type { StandaloneMap } from './standalone-map.ts'
 import { WAN_ROUTES } from './wan/routes.ts'
@@ -49,10 +49,10 @@ function changeText({ cursor, timeMs, event }: LoggedEvent, isKeysOnly: boolean)
 }
 
 function followChanges(request: Request): Promise<void> {
-  const { changeLog } = embeddedMapOf(request)
+  const { eventLog } = embeddedMapOf(request)
   const isKeysOnly = wantsKeysOnly(request.query)
   return sendEvents(request, async function* (cursor, signal) {
-    for await (const page of changeLog.follow(cursor, signal))
+    for await (const page of eventLog.follow(cursor, signal))
       yield page.map((one) => changeText(one, isKeysOnly)).join('')
   })
 }

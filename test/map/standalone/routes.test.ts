@@ -99,6 +99,18 @@ test('shows and steers the store, whose evicted entries are no changes', async (
   expect(JSON.parse((await call(''))[1])).toMatchObject([{ name: 'm', status: 'running', stats: { entries: 1 } }])
 })
 
+test('an attempt to connect that arrives late does not end the session of a later one', async () => {
+  const { call } = await served()
+  const lane = { sender: 'a'.repeat(16), shard: 0, lane: 0 }
+  const post = (route: string, body: unknown) =>
+    call(`/m/wan/1/${route}`, { method: 'POST', body: JSON.stringify(body) })
+  const { session } = JSON.parse((await post('sessions', { ...lane, writer: 'one', attempt: 2 }))[1])
+  const write = async () =>
+    (await post('batches', [{ policy: 'PassThrough', lane: { ...lane, session, mark: 'm' } }]))[0]
+  expect([(await post('sessions', { ...lane, writer: 'one', attempt: 1 }))[0], await write()]).toEqual([409, 200])
+  expect([(await post('sessions', { ...lane, writer: 'other', attempt: 1 }))[0], await write()]).toEqual([200, 409])
+})
+
 const SITE = `${'a'.repeat(16)}.${'b'.repeat(8)}`
 const VERSION = JSON.stringify({ site: SITE, count: 1, timeMs: 1, seen: { [SITE]: 1 }, birth: 0, hits: 0 })
 const HEAD = '{"policy":"PassThrough"}'

@@ -87,7 +87,7 @@ export class Recorder {
       disk.publish(key, { isBehind: false, audience, version }, live)
   }
 
-  /** No other site is told of it, and it yields to any write of theirs. */
+  /** It is no write, so no other site is told, and it counts as older than any of theirs. */
   loaded(key: Buffer, value: Buffer, nowMs: number): void {
     if (!this.#keepsEntries) return
     const disk = this.#disk

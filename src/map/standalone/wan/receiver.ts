@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import type { SenderLane, Session, WanBatch, WanEntry } from '../../../../connectors/upsink/protocol.ts'
+import type { Opening, SenderLane, Session, WanBatch, WanEntry } from '../../../../connectors/upsink/protocol.ts'
 import type { Clock } from '../../../support/clock.ts'
 import { Mutex } from '../../../support/mutex.ts'
 import type { MergePolicy } from '../../config/merge-policy.ts'
@@ -26,7 +26,7 @@ export class Receiver {
   readonly counters = { merged: 0, ignored: 0 }
   readonly #keeper: Keeper
   readonly #clock: Clock
-  readonly #sessions = new Map<string, string>()
+  readonly #sessions = new Map<string, Opening & { readonly session: string }>()
   readonly #turns = new Mutex()
 
   constructor(keeper: Keeper, clock: Clock) {
@@ -41,13 +41,18 @@ export class Receiver {
     return disk
   }
 
-  /** It takes its turn after any batch that is under way, so the mark is final. */
-  openSession(lane: SenderLane): Promise<Session> {
+  /**
+   * It takes its turn after any batch that is under way, so the mark is final. Undefined for an attempt that its
+   * writer has long given up, which must not end that writer's later session.
+   */
+  openSession(lane: Opening): Promise<Session | undefined> {
     return this.#turns.run(async () => {
       const { marks } = await this.#disk()
+      const current = this.#sessions.get(nameOf(lane))
+      if (current?.writer === lane.writer && current.attempt > lane.attempt) return undefined
       const session = randomUUID()
       this.#sessions.delete(nameOf(lane))
-      this.#sessions.set(nameOf(lane), session)
+      this.#sessions.set(nameOf(lane), { ...lane, session })
       if (this.#sessions.size > MOST_LANES) this.#sessions.delete(this.#sessions.keys().next().value as string)
       return { session, mark: marks.value[nameOf(lane)] }
     })
@@ -55,7 +60,7 @@ export class Receiver {
 
   receive({ policy, lane, entries }: WanBatch): Promise<Receipt> {
     return this.#turns.run(async () => {
-      const session = lane && this.#sessions.get(nameOf(lane))
+      const session = lane && this.#sessions.get(nameOf(lane))?.session
       if (session !== lane?.session) return session ? 'replaced' : 'unknown'
       const { marks } = await this.#disk()
       const storeMark = (): void => {

@@ -21,9 +21,11 @@ function parsed<T>(read: () => T): T {
 
 async function openSession(request: Request): Promise<void> {
   const { receiver } = embeddedMapOf(request)
-  const { laneSchema, readMessage } = await loadProtocol()
+  const { openingSchema, REPLACED, readMessage } = await loadProtocol()
   const body = await readBody(request.incoming, MOST_SESSION_BYTES)
-  sendJson(request.response, 200, await receiver.openSession(parsed(() => readMessage(laneSchema, body.toString()))))
+  const session = await receiver.openSession(parsed(() => readMessage(openingSchema, body.toString())))
+  if (!session) throw new HttpError(REPLACED, 'A later attempt has overtaken this one.')
+  sendJson(request.response, 200, session)
 }
 
 async function receiveBatch(request: Request): Promise<void> {

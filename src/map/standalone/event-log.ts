@@ -25,7 +25,7 @@ function bytesOf({ event }: LoggedEvent): number {
 }
 
 /** The latest events of a map, kept while someone follows it, so that each reads at its own pace and can resume. */
-export class ChangeLog {
+export class EventLog {
   readonly #events$: Observable<RawEvent>
   readonly #clock: Clock
   readonly #grown$ = new Subject<void>()
