@@ -95,5 +95,5 @@ test('hazelcast-config refuses what no member would accept', async () => {
   const { code, stdout, stderr } = await run(['hazelcast-config'], {
     maps: { m: { 'in-memory-format': 'NATIVE', 'quorum-ref': 'none' } },
   })
-  expect([code, stdout, stderr]).toEqual([2, '', expect.stringMatching(/Enterprise[^]*quorum-ref/)])
+  expect([code, stdout, stderr]).toEqual([2, '', expect.stringMatching(/Enterprise.*quorum-ref/s)])
 })
