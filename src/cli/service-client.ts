@@ -8,7 +8,7 @@ import { type ServerSettings, serverSchema } from '../server/config.ts'
 import { urlOf } from '../server/listener.ts'
 import type { Service } from '../service/service.ts'
 import { StateFolder } from '../state/state-folder.ts'
-import { hasCode, messageOf, UpsinkError } from '../support/errors.ts'
+import { type ErrorCode, hasCode, messageOf, UpsinkError } from '../support/errors.ts'
 import { loadServiceConfig, requireSink, type ServiceConfig } from './service-config.ts'
 
 const ANY_ADDRESS: Readonly<Record<string, string>> = { '0.0.0.0': '127.0.0.1', '::': '::1' }
@@ -96,6 +96,9 @@ export async function* linesOf(response: IncomingMessage): AsyncGenerator<string
       if (lines.length > 0) yield lines
     }
   } catch (error) {
+    // A service that fails in the middle of an answer says why in place of the next line.
+    const [, message, code] = /^\{"error":(".*"),"code":"([A-Z_]+)"\}$/.exec(rest) ?? []
+    if (message) throw new UpsinkError(code as ErrorCode, `The answer broke off. ${JSON.parse(message)}`)
     brokeOff(error)
   }
 }

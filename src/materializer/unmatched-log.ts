@@ -2,6 +2,7 @@ import type { Logger } from 'pino'
 import type { Histories } from '../../strategies/histories.ts'
 import type { EntryPlace } from '../../strategies/history.ts'
 import type { TableShape } from '../changelog/columns.ts'
+import { FieldIndex } from '../changelog/field-index.ts'
 import { parseRow } from '../changelog/json-reader.ts'
 import { keyJson } from '../changelog/key.ts'
 import { describePosition } from '../changelog/message.ts'
@@ -97,14 +98,17 @@ export class UnmatchedLog {
   }
 }
 
+const index = new FieldIndex()
+
 /** The oldest of those with the most columns alike. Hashes are enough for that. */
 function nearestTo(row: Row, places: readonly EntryPlace[]): EntryPlace & { row: Row } {
+  index.of(row)
   const rated = places.map(({ view, at }) => {
     const live = parseRow(sliceOf(view, rowStart(view, at), rowEnd(view, at)))
     let alike = 0
-    for (let field = 0; field < row.fieldCount; field++) {
-      const same = live.findFieldOf(row, field)
-      if (same >= 0 && live.valueHash(same) === row.valueHash(field)) alike++
+    for (let field = 0; field < live.fieldCount; field++) {
+      const same = index.find(live, field)
+      if (same >= 0 && row.valueHash(same) === live.valueHash(field)) alike++
     }
     return { view, at, row: live, alike }
   })

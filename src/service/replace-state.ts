@@ -16,6 +16,7 @@ import { StateFolder } from '../state/state-folder.ts'
 import { systemClock } from '../support/clock.ts'
 import { hasCode, rebuildAdvice, UpsinkError } from '../support/errors.ts'
 import { createLog } from '../support/log.ts'
+import { handOverRows } from './hand-over.ts'
 import { connectorsFor } from './wiring.ts'
 
 export interface ResetOptions {
@@ -75,6 +76,8 @@ async function replaceState<Filled extends { readonly positions?: Positions | un
     const filled = await fill(shard)
     const table = await Table.open(shard, sinkSettings(config, sink), log)
     await begin(config, table, filled.positions).finally(() => table.shard.close())
+    const [old, { plans }] = [{ ...shard, dir: folder.shardDir(sink, 0) }, await connectorsFor(config, sink, log)]
+    await handOverRows({ old, newDir: dir, settings: table.settings, plans, log })
     await folder.adoptStagedShard(sink, 0)
     return filled
   } finally {

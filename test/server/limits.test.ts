@@ -1,15 +1,18 @@
 import { once } from 'node:events'
-import type { IncomingMessage, ServerResponse } from 'node:http'
+import { get, type IncomingMessage, type ServerResponse } from 'node:http'
 import { connect } from 'node:net'
 import { text } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, onTestFinished, test, vi } from 'vitest'
+import { linesOf } from '../../src/cli/service-client.ts'
 import { readBody } from '../../src/server/body.ts'
 import { serverSchema } from '../../src/server/config.ts'
 import { openListener } from '../../src/server/listener.ts'
 import { sendLines } from '../../src/server/responses.ts'
+import { UpsinkError } from '../../src/support/errors.ts'
 import { LIMITS } from '../../src/support/limits.ts'
 import { change } from '../support/memory-source.ts'
+import { toArray } from '../support/scratch.ts'
 import { logInto } from '../support/tables.ts'
 import { serving } from './serving.ts'
 
@@ -39,7 +42,7 @@ test('a client that leaves its answer unread is cut off, and the work for it end
   let hasEnded = false
   async function* endless() {
     try {
-      for (;;) yield Buffer.alloc(2 ** 16)
+      for (;;) yield Buffer.alloc(2 ** 25)
     } finally {
       hasEnded = true
     }
@@ -103,4 +106,17 @@ test('the longest key fits a request, and a far longer request is refused', asyn
       () => 431,
     ),
   ).toBe(431)
+})
+
+test('an answer that fails midway is broken off, with the cause', async () => {
+  async function* failing() {
+    yield '{"id":1}\n'
+    throw new UpsinkError('STATE_DAMAGED', 'The file "a" fails its checksum.')
+  }
+  const { url } = await listening({}, (_, response) => sendLines(response, failing()).catch(() => response.destroy()))
+  const [response] = await once(get(url), 'response')
+  await expect(toArray(linesOf(response))).rejects.toMatchObject({
+    code: 'STATE_DAMAGED',
+    message: 'The answer broke off. The file "a" fails its checksum.',
+  })
 })
