@@ -22,7 +22,7 @@ const CALLS = {
 } as const
 
 /**
- * Takes over the files under a folder. It tells of each durable step, and knows which bytes no sync has covered yet.
+ * Takes over the files of the test kit. It tells of each durable step, and knows which bytes no sync has covered yet.
  * A call does its work at once and ends some turns later, so the seed and not the system orders them, at a third of the
  * cost. LevelDB keeps its own threads.
  */
@@ -33,11 +33,12 @@ export class SimulatedDisk {
   readonly #syncedBytes = new Map<string, number>()
   readonly #undo: (() => void)[] = []
 
-  constructor(root: string, below: (bound: number) => number) {
+  constructor(below: (bound: number) => number) {
     this.#below = below
     const replace = (owner: any, name: string, standIn: (path: string, ...rest: any[]) => unknown) => {
       const original = owner[name]
-      owner[name] = (path: any, ...rest: any[]) => (String(path).startsWith(root) ? standIn : original)(path, ...rest)
+      owner[name] = (path: any, ...rest: any[]) =>
+        (String(path).includes('upsink-test-') ? standIn : original)(path, ...rest)
       this.#undo.push(() => (owner[name] = original))
     }
     for (const [name, action] of Object.entries(CALLS)) {

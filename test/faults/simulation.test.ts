@@ -1,4 +1,3 @@
-import { basename } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { type Scenario, simulate } from './simulation.ts'
 
@@ -6,20 +5,21 @@ import { type Scenario, simulate } from './simulation.ts'
 const [last, first = 0] = (process.env.UPSINK_FAULT_SEEDS ?? '12').split('-').map(Number).reverse()
 
 test.each(Array.from({ length: last - first }, (_, i) => first + i))('seed %i heals', async (seed) => {
-  await expect(simulate(seed, { rounds: 4 })).resolves.toBeDefined()
+  await expect(simulate(seed, { rounds: 4 })).resolves.toBeUndefined()
 })
 
 test('a crash at each durable step of one run, in turn, heals', async () => {
   const kinds = new Set<string>()
-  for (let at = 0, steps = 0; at <= steps; at++) {
-    const crashesAt: Scenario['crashesAt'] = (count, step) => {
-      if (count === at) kinds.add(step ? `${step.action} ${basename(step.path).replace(/^\d+/, '')}` : 'request')
-      return count === at
-    }
-    ;({ steps } = await simulate(3, { rounds: 1, crashesAt }))
-  }
+  await simulate(3, { rounds: 1, crashesAt: (step) => !kinds.add(step) })
   const ofFiles = ['write .journal', 'sync .journal', 'remove .journal', 'rename ledger.json.draft', 'checkpoint level']
   expect([...kinds]).toEqual(expect.arrayContaining([...ofFiles, 'rename shard.json.draft', 'request']))
+  for (const kind of kinds) {
+    for (let nth = 0; ; nth++) {
+      let seen = 0
+      await simulate(3, { rounds: 1, crashesAt: (step) => step === kind && seen++ === nth })
+      if (seen <= nth) break
+    }
+  }
 })
 
 describe('the checks find', () => {

@@ -1,17 +1,17 @@
 import { deepStrictEqual, equal } from 'node:assert'
 import { readdirSync } from 'node:fs'
-import { dirname, join, sep } from 'node:path'
+import { basename, join, sep } from 'node:path'
 import { type Interceptor, startTest, type TestKit, type TestMessage } from '../../src/testing/index.ts'
 import { seeded } from '../../src/testing/seeded.ts'
 import { STRATEGY_NAMES } from '../../strategies/index.ts'
-import { type DurableStep, SimulatedDisk } from './disk.ts'
+import { SimulatedDisk } from './disk.ts'
 import { Model } from './model.ts'
 import { Network } from './network.ts'
 
 export interface Scenario {
   readonly rounds: number
-  /** Whether to crash at the durable step of this number; by default, at random. */
-  readonly crashesAt?: (count: number, step?: DurableStep) => boolean
+  /** Whether to crash at a durable step, such as `sync .journal`; by default, at random. */
+  readonly crashesAt?: (step: string) => boolean
   /** Faults that the product cannot know of, which the checks must find. */
   readonly plant?: {
     readonly inSource?: (messages: TestMessage[]) => TestMessage[]
@@ -56,11 +56,11 @@ function configOf(below: (bound: number) => number): any {
 export async function simulate(seed: number, { rounds, crashesAt, plant = {} }: Scenario) {
   const below = seeded(seed)
   const [model, network] = [new Model(seeded(~seed)), new Network(seeded(seed ^ 0x5555))]
+  const disk = new SimulatedDisk(seeded(seed ^ 0x3333))
   const kit = await startTest(configOf(below), { batchSize: 1 + below(6) })
-  const disk = new SimulatedDisk(dirname(kit.stateDir), seeded(seed ^ 0x3333))
   const crashEvery = 20 + below(150)
   const crashes = crashesAt ?? (() => below(crashEvery) === 0)
-  let [steps, isUp, isHealed] = [0, true, false]
+  let [isUp, isHealed] = [true, false]
 
   function crash() {
     const dir = kit.stateDir
@@ -68,7 +68,7 @@ export async function simulate(seed: number, { rounds, crashesAt, plant = {} }: 
     disk.cutPower(dir, kit.stateDir)
     isUp = false
   }
-  const step = (facts?: DurableStep) => isUp && !isHealed && crashes(steps++, facts) && crash()
+  const step = (name: string) => isUp && !isHealed && crashes(name) && crash()
   const whenUp = async () => {
     while (!isUp) {
       isUp = true
@@ -85,8 +85,9 @@ export async function simulate(seed: number, { rounds, crashesAt, plant = {} }: 
   ]
 
   try {
-    disk.onStep = (facts) => facts.path.startsWith(kit.stateDir + sep) && step(facts)
-    network.onStep = step
+    disk.onStep = ({ action, path }) =>
+      path.startsWith(kit.stateDir + sep) && step(`${action} ${basename(path).replace(/^[\da-f-]{8,}/, '')}`)
+    network.onStep = () => step('request')
     network.faultEvery = 2 + below(6)
     network.connect(kit.destination('marked'), { hasMarks: true })
     network.connect(kit.destination('unmarked'), { hasMarks: false }, plant.inReplica)
@@ -109,7 +110,6 @@ export async function simulate(seed: number, { rounds, crashesAt, plant = {} }: 
     network.deliverLate()
     plant.atEnd?.()
     await check(kit, model, network)
-    return { steps }
   } finally {
     isHealed = true
     await kit.close().finally(() => disk.close())
