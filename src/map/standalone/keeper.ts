@@ -31,6 +31,7 @@ export class Keeper {
   readonly #config: MapConfig
   readonly #home: MapHome
   readonly #writesBehind: boolean
+  readonly #writesThrough: boolean
   readonly #opening = new Mutex()
 
   constructor(config: MapConfig, home: MapHome, memory: Memory, backend: StoreBackend | undefined) {
@@ -39,6 +40,7 @@ export class Keeper {
     this.memory = memory
     this.store = backend && new StoreFront(backend, () => this.durability)
     this.#writesBehind = writesBehind(config, backend?.isWritable ? backend : undefined)
+    this.#writesThrough = backend?.isWritable === true && !this.#writesBehind
   }
 
   async open(): Promise<void> {
@@ -111,12 +113,9 @@ export class Keeper {
   ): Promise<T> {
     if (this.durability?.outbox.isFull) await this.durability.outbox.whenRoom(source)
     this.throwIfRefusing()
-    return keys === 'all'
-      ? this.locks.runAlone(work)
-      : this.locks.run(
-          keys.map((key) => idOf(key)),
-          work,
-        )
+    if (keys === 'all') return this.locks.runAlone(work)
+    const ids = keys.map((key) => idOf(key))
+    return this.locks.run(ids, work)
   }
 
   /** The keys' values, from memory or else from the store. The caller has their locks. */
@@ -140,11 +139,10 @@ export class Keeper {
   async write(writes: readonly Write[], alongside?: () => void): Promise<void> {
     await this.#persist(writes, alongside)
     for (const { key, value, expiry, verdict, keepsValue } of writes) {
-      this.recorder?.placed(key)
       if (value) this.memory.place(key, value, { ...expiry, cause: verdict && 'merged' })
       else this.memory.drop(key, 'removed')
-      if (this.store?.backend.isWritable && !this.#writesBehind && !keepsValue)
-        this.memory.noteStored(key, this.#home.clock.nowMs())
+      this.recorder?.placed(key)
+      if (this.#writesThrough && !keepsValue) this.memory.noteStored(key, this.#home.clock.nowMs())
     }
   }
 
@@ -153,8 +151,16 @@ export class Keeper {
     if (writes.length === 0 && !alongside) return
     const changes = this.store?.backend.isWritable ? writes.filter(({ keepsValue }) => !keepsValue) : []
     for (const { key, value } of changes) this.store?.backend.check({ key, row: value })
-    if (changes.length > 0 && !this.#writesBehind) await this.#writeThrough(this.store as StoreFront, changes)
+    // Should a crash come between the store and the disk, a hot restart must not bring the older value back.
+    const doubts = this.#writesThrough && this.#config['hot-restart'].enabled ? this.durability?.disk.doubts : undefined
+    if (doubts) {
+      await this.#commit(() => {
+        for (const { key } of changes) doubts.set(key, {})
+      })
+    }
+    if (this.#writesThrough && changes.length > 0) await this.#writeThrough(this.store as StoreFront, changes)
     await this.#commit(() => {
+      for (const { key } of changes) doubts?.remove(key)
       for (const write of writes) this.recorder?.write(write, this.#home.clock.nowMs())
       alongside?.()
     })
@@ -172,19 +178,12 @@ export class Keeper {
   }
 
   async #writeThrough(store: StoreFront, writes: readonly Write[]): Promise<void> {
-    const disk = this.#config['hot-restart'].enabled ? this.durability?.disk : undefined
-    if (disk) {
-      await this.#commit(() => {
-        for (const { key } of writes) disk.doubts.set(key, {})
-      })
-    }
     try {
       await store.writeThrough(writes.map(({ key, value }) => ({ key, row: value })))
     } catch (error) {
       if (writes.length > 1 || !hasCode(error, 'REJECTED')) await this.#evictStale(store, writes).catch(() => undefined)
       throw error
     }
-    for (const { key } of writes) disk?.doubts.remove(key)
   }
 
   /** A write that failed may have arrived all the same, or some of a batch. */

@@ -5,6 +5,7 @@ import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { expect, onTestFinished, test } from 'vitest'
 import { ExactNumber } from '../../../src/changelog/values.ts'
+import { systemClock } from '../../../src/support/clock.ts'
 import { copyAsIfKilled, scratchDir, seeded, toArray } from '../../support/scratch.ts'
 import { contents, newDir, openMap, SkippingClock, startService } from './harness.ts'
 
@@ -57,6 +58,17 @@ test('an entry keeps its past, and its time-to-live runs on while the map is dow
   expect(await contents(again)).toEqual({ long: 1, default: 2 })
   clock.skip(500_000)
   expect(await contents(again)).toEqual({ long: 1 })
+})
+
+test('a write outlasts the expiry of the entry that it replaces, in the middle of its commit', async () => {
+  let aheadMs = 0
+  const map = await openMap(HOT, newDir(), { clock: { ...systemClock, nowMs: () => Date.now() + aheadMs } })
+  await map.set('a', 'old', { ttlMs: 1_000_000 })
+  const writing = map.set('a', 'new')
+  aheadMs = 2_000_000
+  await writing
+  await map.stop()
+  expect(await contents(await openMap(HOT, map.dir))).toEqual({ a: 'new' })
 })
 
 test('after any steps, a crash leaves what memory had, with a cache far too small', async () => {
