@@ -35,7 +35,7 @@ export async function run({ config: path, exitWhenCaughtUp, ...options }: Option
   if (failures.length > 0) throw new UpsinkError('STOPPED', failures.join('\n'))
 }
 
-/** Gives a line for each sink that did not get there. */
+/** Gives a line for each sink or map that did not get there. */
 async function drainAll(service: Service): Promise<string[]> {
   const outcomes = service.sinks.map(async (sink) => {
     try {
@@ -46,7 +46,14 @@ async function drainAll(service: Service): Promise<string[]> {
       return [`${sink.name}: ${messageOf(error)}`]
     }
   })
-  return (await Promise.all(outcomes)).flat()
+  const deliveries = [...service.maps].map(
+    async ([name, map]) =>
+      map.delivered?.().then(
+        () => [],
+        (error: unknown) => [`${name}: ${messageOf(error)}`],
+      ) ?? [],
+  )
+  return (await Promise.all([...outcomes, ...deliveries])).flat()
 }
 
 /** A service with nothing left to run ends, so that whatever supervises it takes notice. Its maps are something. */

@@ -53,7 +53,7 @@ export class ServiceClient {
     return this.#caller.call(this.#url, { method, path, headers }).catch((error: unknown) => {
       if (!(error instanceof NoAnswer)) throw error
       const why =
-        this.config.cluster.enabled || this.isMap(parts[0])
+        this.config.cluster.enabled || this.isMap(parts[0]) || Object.keys(this.config.sinks).length === 0
           ? "A cluster, or a standalone map, needs this config's instance to be running."
           : `Yet ${resolve(this.config.state.dir)} is in use: by another command, or under other server settings.`
       throw new UpsinkError('STOPPED', `${error.message}. ${why}`, { cause: error })

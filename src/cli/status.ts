@@ -16,16 +16,16 @@ type Shown = Omit<SinkStatus, 'status'> & { readonly status: SinkStatus['status'
 
 export function status(name: string | undefined, { config, json }: Options): Promise<void> {
   return withSinkOrMap(config, name, async (client) => {
-    const read = async <Status>(names: string[]): Promise<Status[]> =>
-      Promise.all(
-        names.filter((one) => (name ?? one) === one).map(async (one) => JSON.parse(await client.line('GET', [one]))),
-      )
     const { offline } = client
     const isIdle = ({ status }: SinkStatus): boolean => Boolean(offline) && !['paused', 'stopped'].includes(status)
-    const sinks = (await read<SinkStatus>(Object.keys((offline ?? client).config.sinks))).map(
-      (sink): Shown => (isIdle(sink) ? { ...sink, status: 'offline' } : sink),
-    )
-    const maps = await read<StandaloneMapStatus>(offline ? [] : Object.keys(client.config.maps))
+    const isOfMap = name !== undefined && client.isMap(name)
+    const answer = isOfMap ? '[]' : await client.line('GET', name === undefined ? [] : [name])
+    const sinks = [JSON.parse(answer)]
+      .flat()
+      .map((sink): Shown => (isIdle(sink) ? { ...sink, status: 'offline' } : sink))
+    const maps: StandaloneMapStatus[] = []
+    for (const map of offline ? [] : Object.keys(client.config.maps))
+      if ((name ?? map) === map) maps.push(JSON.parse(await client.line('GET', [map])))
     const all = [...sinks, ...maps]
     if (json) return print(`${JSON.stringify(name === undefined ? all : all[0])}\n`)
     const notes = all.flatMap((one) =>
