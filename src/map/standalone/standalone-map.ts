@@ -1,21 +1,18 @@
 import { STORE_DESTINATION, storeOf } from '../../../connectors/destinations-of-maps.ts'
 import type { Value } from '../../changelog/values.ts'
-import { isSameJson } from '../../outbox/comparison.ts'
 import type { Key } from '../../service/key-values.ts'
 import { UpsinkError } from '../../support/errors.ts'
 import type { MapConfig } from '../config/schema.ts'
 import { ANY_KEY, decodeKey, idOf } from '../keys.ts'
 import { loadMapExtensions, type MapEnvironment } from '../load.ts'
 import type { EntryProcessor, Expiry, WritableMap } from '../map.ts'
-import { rowFilter } from '../query/filter.ts'
 import type { Where } from '../query/predicate.ts'
-import { toPredicate } from '../query/where.ts'
 import type { MapHome } from './disk/durability.ts'
 import type { Write } from './disk/recorder.ts'
 import { KeptMap } from './kept-map.ts'
-import { runProcessor } from './processor.ts'
+import { type IsDue, processWhere, runProcessor } from './processor.ts'
 import { openMapStore } from './store/open.ts'
-import { checkExpiry, encodeValue } from './values.ts'
+import { checkExpiry, encodeValue, lastByKey, matcher } from './values.ts'
 
 /** A writable map in this process. Each call is atomic for its keys, and resolves once its write is as durable as the config asks. */
 export class StandaloneMap<V = Value, K = Key> extends KeptMap<V, K> implements WritableMap<V, K> {
@@ -48,7 +45,7 @@ export class StandaloneMap<V = Value, K = Key> extends KeptMap<V, K> implements 
 
   async setAll(entries: Iterable<readonly [K, V]>): Promise<void> {
     const all = Array.from(entries, ([key, value]) => this.#setting(key, value))
-    const writes = [...new Map(all.map((write) => [idOf(write.key), write])).values()]
+    const writes = lastByKey(all, ({ key }) => key)
     await this.keeper.change(
       writes.map(({ key }) => key),
       () => this.keeper.write(writes),
@@ -125,31 +122,25 @@ export class StandaloneMap<V = Value, K = Key> extends KeptMap<V, K> implements 
 
   async executeOnKeys<Result>(keys: Iterable<K>, processor: EntryProcessor<V, K, Result>): Promise<[K, Result][]> {
     const encoded = Array.from(keys, (key) => this.encodeKey(key))
-    return this.#execute([...new Map(encoded.map((key) => [idOf(key), key])).values()], processor, () => true)
+    return this.#execute(
+      lastByKey(encoded, (key) => key),
+      processor,
+      () => true,
+    )
   }
 
-  /** Each page of entries is a step of its own, in which an entry must still be there and pass. */
   async executeOnEntries<Result>(processor: EntryProcessor<V, K, Result>, where?: Where): Promise<[K, Result][]> {
-    const predicate = where === undefined ? undefined : toPredicate(where)
-    const passes = predicate && rowFilter(predicate, this.context())
-    const isStillDue = (key: Buffer, held: Buffer | undefined): boolean =>
-      held !== undefined && (passes?.(key, held) ?? true)
-    const pages: [K, Result][][] = []
-    for await (const rows of this.rows(predicate))
-      pages.push(
-        await this.#execute(
-          rows.map(({ key }) => key),
-          processor,
-          isStillDue,
-        ),
-      )
-    return pages.flat()
+    return processWhere(where, {
+      context: this.context(),
+      rows: (predicate) => this.rows(predicate),
+      execute: (keys, isDue) => this.#execute(keys, processor, isDue),
+    })
   }
 
   #execute<Result>(
     keys: readonly Buffer[],
     processor: EntryProcessor<V, K, Result>,
-    isDue: (key: Buffer, held: Buffer | undefined) => boolean,
+    isDue: IsDue,
   ): Promise<[K, Result][]> {
     return this.keeper.change(keys, async () => {
       const values = await this.keeper.read(keys)
@@ -183,9 +174,4 @@ export class StandaloneMap<V = Value, K = Key> extends KeptMap<V, K> implements 
     this.keeper.throwIfRefusing()
     if (this.keeper.durability?.outbox.store) await this.delivered(STORE_DESTINATION)
   }
-}
-
-function matcher(expected: unknown): (held: Buffer | undefined) => boolean {
-  const json = encodeValue(expected)
-  return (held) => held !== undefined && isSameJson(held, json)
 }

@@ -1,7 +1,9 @@
 import { isJson } from '../../changelog/json-reader.ts'
 import { stringifyValue } from '../../changelog/values.ts'
+import { isSameJson } from '../../outbox/comparison.ts'
 import { UpsinkError } from '../../support/errors.ts'
 import { LIMITS } from '../../support/limits.ts'
+import { idOf } from '../keys.ts'
 import type { Expiry } from '../map.ts'
 
 const TOO_DEEP = `A value must be JSON that has no cycle, and nests at most ${LIMITS.nestingDepth} deep.`
@@ -37,4 +39,15 @@ export function checkExpiry(expiry: Expiry | undefined): Expiry | undefined {
     throw new UpsinkError('CONFIG', `${name} must be a number of milliseconds, or 0 for no limit.`)
   }
   return { ttlMs, maxIdleMs }
+}
+
+/** Tests whether a key's JSON is equal to a user's value. */
+export function matcher(expected: unknown): (held: Buffer | undefined) => boolean {
+  const json = encodeValue(expected)
+  return (held) => held !== undefined && isSameJson(held, json)
+}
+
+/** The last item of each key, in the order that the keys first came. */
+export function lastByKey<Item>(items: readonly Item[], keyOf: (item: Item) => Buffer): Item[] {
+  return [...new Map(items.map((item) => [idOf(keyOf(item)), item])).values()]
 }
