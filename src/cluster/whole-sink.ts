@@ -56,13 +56,13 @@ export class WholeSink {
       options.outlastsBadMessages ? undefined : error
     await this.#reach({
       here: (runner) => watched(runner, runner.pipeline.caughtUp(options)),
-      isMetElsewhere: this.#coverage(shared.topics),
+      isMetElsewhere: this.#coverage(shared.topics, (partition) => readerOf(shared, partition, spread.shardCount)),
       obstacle,
     })
     if (spread.shardCount === 1) return
     await this.#reach({
       here: (runner) => watched(runner, runner.pipeline.caughtUpWithRouted(options)),
-      isMetElsewhere: this.#coverage([topics.repartition.name]),
+      isMetElsewhere: this.#coverage([topics.repartition.name], (partition) => partition),
       obstacle,
     })
   }
@@ -130,12 +130,12 @@ export class WholeSink {
   }
 
   /** The ends are looked up only once some shard turns out to be elsewhere. */
-  #coverage(topics: readonly string[]): Goal['isMetElsewhere'] {
+  #coverage(topics: readonly string[], shardOf: (partition: number) => number): Goal['isMetElsewhere'] {
     let ends: Promise<End[]> | undefined
     return async (shard, reports) => {
       ends ??= this.#outlast("find the source's end", () => this.#findEnds(topics))
       return (await ends)
-        .filter(({ partition }) => readerOf(partition, this.#context.spread.shardCount) === shard)
+        .filter(({ partition }) => shardOf(partition) === shard)
         .every((one) => (reports.get(describePartition(one))?.settled ?? -1) >= one.end)
     }
   }

@@ -54,6 +54,14 @@ export class HashIndex {
     this.#put(hash, address)
   }
 
+  /** Keeps its room for the next addresses, unless the last ones left most of it unused. */
+  clear(): void {
+    const length = this.#pairs.length > 64 * Math.max(this.#count, SMALLEST_CAPACITY) ? 2 * SMALLEST_CAPACITY : 0
+    this.#pairs = length > 0 ? new Int32Array(length) : this.#pairs.fill(0)
+    this.#mask = this.#pairs.length - 1
+    this.#count = 0
+  }
+
   move(hash: number, from: number, to: number): void {
     this.#pairs[this.#placeOf(hash, from) + 1] = to
   }

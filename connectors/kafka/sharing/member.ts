@@ -117,7 +117,7 @@ export class Member {
     const userData = Buffer.from(JSON.stringify(assignment))
     const all = await this.cluster.partitions(this.#shared.topics)
     const ownerOf = (partition: number): string | undefined =>
-      members[shards[readerOf(partition, shards.length)].owner ?? -1]?.id
+      members[shards[readerOf(this.#shared, partition, shards.length)].owner ?? -1]?.id
     return offers.map(({ instanceId }) => ({
       userData,
       partitions: all.filter(({ partition }) => ownerOf(partition) === instanceId),

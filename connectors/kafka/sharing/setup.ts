@@ -29,13 +29,16 @@ const TRANSACTION_TIMEOUT_MS = 60_000
 const STOP_ALL_ADVICE = 'Stop every instance, run one with --rebuild, and then start the others without it.'
 
 export function sharedSink(config: ParsedConfig, sink: string, log: Logger): SharedSink {
-  const topics = [...new Set(config.sinks[sink].source.topics)]
+  const { source } = config.sinks[sink]
+  const topics = [...new Set(source.topics)]
   return {
     access: new Access(config.kafka),
     settings: config.cluster,
     group: `${config.kafka.group}.${sink}`,
     sink,
     topics,
+    // GoldenGate sends a key change as one update, with only the columns that changed.
+    hasOneReader: source.format === 'ogg-json',
     log,
   }
 }

@@ -13,8 +13,8 @@ const PURGE_EVERY_MS = 5000
 const PURGE_TIMEOUT_MS = 30_000
 
 /** The shard that reads a partition of the source. A row's add and its retraction must meet there, so it never changes. */
-export function readerOf(partition: number, shardCount: number): number {
-  return partition % shardCount
+export function readerOf({ hasOneReader }: SharedSink, partition: number, shardCount: number): number {
+  return hasOneReader ? 0 : partition % shardCount
 }
 
 function sourceOver(
@@ -43,7 +43,7 @@ export function shardSource(
   shardCount: number,
   committed: (positions: Positions) => void,
 ): Source {
-  const reads = (partition: number): boolean => readerOf(partition, shardCount) === shard
+  const reads = (partition: number): boolean => readerOf(shared, partition, shardCount) === shard
   return sourceOver(new TopicReader({ ...shared, reads }), committed)
 }
 
