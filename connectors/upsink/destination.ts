@@ -60,6 +60,7 @@ async function openSession(
   const versionOf = commitVersions(sender)
   return {
     mark: opened?.mark,
+    broken: opened && link.watch(`${wanPath(map, 'presence')}?session=${encodeURIComponent(opened.session)}`),
     async write({ changes, table, commit, mark }) {
       const entries = changes.map(({ key, row }) => ({
         keyJson: bareKeyJson(table, key),

@@ -1,4 +1,4 @@
-// Replication between sites, version 1: three routes under /maps/NAME/wan/1/ of the receiver.
+// Replication between sites, version 1: four routes under /maps/NAME/wan/1/ of the receiver.
 //
 //   POST sessions   {sender, shard, lane, writer, attempt}  ->  {session, mark?}
 //                   Ends the lane's earlier session, once any batch of it is through, and gives the lane's last mark.
@@ -7,6 +7,9 @@
 //                   An entry is an envelope (src/map/standalone/envelope.ts) of a `Version` and, unless it is a
 //                   removal, the value. All are merged and the mark is stored, or nothing is. 409 says that a later
 //                   session has the lane, 410 that the receiver knows of none, and 422 that an entry is refused for good.
+//   GET  presence?session=SESSION
+//                   Heartbeats, as server-sent events, for as long as the process that gave the session runs, or else
+//                   410. So a sender with nothing to send learns of a restart, in which entries may have been lost.
 //   GET  values?sender=SENDER
 //                   As JSON lines, the values of the entries that this sender wrote last.
 
@@ -24,7 +27,7 @@ export const [REPLACED, NO_SESSION, REFUSED] = [409, 410, 422]
 /** One entry of the largest size fits, and many times what a sender puts in a batch by default. */
 export const MOST_BATCH_BYTES = LIMITS.messageBytes + 2 ** 20
 
-export function wanPath(map: string, route: 'sessions' | 'batches' | 'values'): string {
+export function wanPath(map: string, route: 'sessions' | 'batches' | 'presence' | 'values'): string {
   return `/maps/${map}/wan/1/${route}`
 }
 

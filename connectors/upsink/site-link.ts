@@ -1,10 +1,12 @@
 import type { IncomingMessage } from 'node:http'
 import { text } from 'node:stream/consumers'
+import { finished } from 'node:stream/promises'
 import type { z } from 'zod'
 import { RetryLater } from '../../src/outbox/destination.ts'
 import { Caller, Refused } from '../../src/server/caller.ts'
+import { HEARTBEAT_MS } from '../../src/server/heartbeat.ts'
 import { hasCode, messageOf, UpsinkError } from '../../src/support/errors.ts'
-import { REFUSED, REPLACED, readMessage } from './protocol.ts'
+import { NO_SESSION, REFUSED, REPLACED, readMessage } from './protocol.ts'
 
 export interface SiteSettings {
   readonly url: string
@@ -52,6 +54,24 @@ export class SiteLink {
       rest = lines.pop() as string
       yield lines.map((line) => Buffer.from(line))
     }
+  }
+
+  /** Aborts, with the cause, once an answer of heartbeats has ended or gone silent. */
+  watch(path: string): AbortSignal {
+    const broken = new AbortController()
+    const { url, timeoutMs } = this.#settings
+    const follow = async (): Promise<void> => {
+      const response = await this.#call('GET', path)
+      const silence = setTimeout(() => response.destroy(), timeoutMs + HEARTBEAT_MS)
+      await finished(response.on('data', () => silence.refresh())).finally(() => clearTimeout(silence))
+    }
+    const end = (error?: unknown): void => {
+      // A server with no room for one more subscriber, or a proxy that refuses the route, can still take batches.
+      const isUnwatched = error instanceof Refused && error.status !== NO_SESSION
+      if (!isUnwatched && !this.#closing.signal.aborted) broken.abort(new Error(`the connection to ${url} has ended`))
+    }
+    follow().then(end, end)
+    return broken.signal
   }
 
   #call(method: string, path: string, body?: Buffer | string): Promise<IncomingMessage> {

@@ -24,7 +24,6 @@ export interface FrozenTable {
   readonly timeMs: number
   /** In key order. */
   pages(): AsyncIterable<readonly TableRow[]>
-  get?(key: Buffer): Buffer | undefined
 }
 
 /** What a shard has in a cluster, where it can move and other shards write to the same destinations. */

@@ -98,7 +98,6 @@ export class FakeHost implements OutboxHost {
     return work({
       sequence: this.entries.length,
       timeMs: this.entries.at(-1)?.timeMs ?? 0,
-      get: (key) => rows.get(key.toString('hex')),
       async *pages() {
         yield [...rows.keys()].sort().map((key) => ({ key: Buffer.from(key, 'hex'), row: rows.get(key)! }))
       },

@@ -67,6 +67,7 @@ describe('one way', () => {
     await settle(await a.start({ b }), b)
     expect(await contents(b.map)).toEqual({ early: 1, own: 1 })
     await b.restart()
+    await soon(async () => expect(await contents(b.map)).toEqual({ early: 1 }))
     await a.map.set('late', 1)
     await settle(a, b)
     expect(await contents(b.map)).toEqual({ early: 1, late: 1 })

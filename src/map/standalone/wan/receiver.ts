@@ -27,6 +27,7 @@ export class Receiver {
   readonly #keeper: Keeper
   readonly #clock: Clock
   readonly #sessions = new Map<string, Opening & { readonly session: string }>()
+  readonly #run = randomUUID()
   readonly #turns = new Mutex()
 
   constructor(keeper: Keeper, clock: Clock) {
@@ -50,12 +51,16 @@ export class Receiver {
       const { marks } = await this.#disk()
       const current = this.#sessions.get(nameOf(lane))
       if (current?.writer === lane.writer && current.attempt > lane.attempt) return undefined
-      const session = randomUUID()
+      const session = `${this.#run}.${randomUUID()}`
       this.#sessions.delete(nameOf(lane))
       this.#sessions.set(nameOf(lane), { ...lane, session })
       if (this.#sessions.size > MOST_LANES) this.#sessions.delete(this.#sessions.keys().next().value as string)
       return { session, mark: marks.value[nameOf(lane)] }
     })
+  }
+
+  hasGiven(session: string): boolean {
+    return session.startsWith(`${this.#run}.`)
   }
 
   receive({ policy, lane, entries }: WanBatch): Promise<Receipt> {

@@ -1,4 +1,6 @@
+import { once } from 'node:events'
 import { readBody } from '../../../server/body.ts'
+import { sendEvents } from '../../../server/events.ts'
 import { HttpError, sendJson, sendLines } from '../../../server/responses.ts'
 import { type Request, type Route, required } from '../../../server/route.ts'
 import { hasCode } from '../../../support/errors.ts'
@@ -43,6 +45,17 @@ async function receiveBatch(request: Request): Promise<void> {
   sendJson(request.response, 200, { received: batch.entries.length })
 }
 
+async function showPresence(request: Request): Promise<void> {
+  const { receiver } = embeddedMapOf(request)
+  const { NO_SESSION } = await loadProtocol()
+  if (!receiver.hasGiven(required(request.query.get('session'), 'session')))
+    throw new HttpError(NO_SESSION, 'That session is from before a restart.')
+  await sendEvents(request, async function* (_lastId, gone) {
+    yield ':\n\n'
+    if (!gone.aborted) await once(gone, 'abort')
+  })
+}
+
 async function* listValues(request: Request): AsyncGenerator<Buffer> {
   const sender = required(request.query.get('sender'), 'sender')
   for await (const values of embeddedMapOf(request).receiver.valuesFrom(sender)) {
@@ -54,6 +67,7 @@ async function* listValues(request: Request): AsyncGenerator<Buffer> {
 export const WAN_ROUTES: readonly Route[] = [
   { method: 'POST', path: '/maps/*/wan/1/sessions', handle: openSession },
   { method: 'POST', path: '/maps/*/wan/1/batches', handle: receiveBatch },
+  { method: 'GET', path: '/maps/*/wan/1/presence', takes: ['session'], handle: showPresence },
   {
     method: 'GET',
     path: '/maps/*/wan/1/values',
