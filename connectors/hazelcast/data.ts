@@ -44,11 +44,19 @@ export function placedKey(text: string, partition: number, partitionCount: numbe
   return textData(TYPE.string, text, partition + partitionCount)
 }
 
-/** Copies the JSON. */
-export function jsonData(json: Buffer, start = 0, end = json.length): Data {
-  const bytes = allocate(TYPE.json, 4 + end - start)
-  bytes.writeInt32BE(end - start, PAYLOAD)
-  json.copy(bytes, TEXT, start, end)
+export const JSON_HEAD_BYTES = TEXT
+
+/** Writes what goes before the text of a value. */
+export function writeJsonHead(bytes: Buffer, at: number, textBytes: number): void {
+  bytes.writeInt32BE(0, at)
+  bytes.writeInt32BE(TYPE.json, at + 4)
+  bytes.writeInt32BE(textBytes, at + PAYLOAD)
+}
+
+export function jsonData(json: Buffer): Data {
+  const bytes = Buffer.allocUnsafe(JSON_HEAD_BYTES + json.length)
+  writeJsonHead(bytes, 0, json.length)
+  json.copy(bytes, JSON_HEAD_BYTES)
   return dataOf(bytes)
 }
 

@@ -21,7 +21,8 @@ export interface Message {
   nextFrame(): Frame
   setMessageType(type: number): void
   setRetryable(isRetryable: boolean): void
-  getTotalLength(): number
+  /** Called as it is written to a socket. */
+  toBuffer(): Buffer
   getNumberOfBackupAcks(): number
 }
 

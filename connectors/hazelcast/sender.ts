@@ -96,7 +96,7 @@ export class Sender {
     try {
       const response = await this.#invoke(request, connection)
       // A delete that finds nothing needs no backup.
-      if (request.isPut && response.getNumberOfBackupAcks() === 0) this.hasUnbackedWrites = true
+      if (request.entryBytes > 0 && response.getNumberOfBackupAcks() === 0) this.hasUnbackedWrites = true
     } catch (error) {
       if (isWorthRepeating(error)) {
         this.#lastRefusal = error
@@ -125,7 +125,7 @@ function* wavesOf(requests: Iterable<Request>): Iterable<Request[]> {
   let wave: Request[] = []
   let bytes = 0
   for (const request of requests) {
-    bytes += request.message.getTotalLength()
+    bytes += request.entryBytes
     if (wave.push(request) < WAVE.requests && bytes < WAVE.bytes) continue
     yield wave
     wave = []

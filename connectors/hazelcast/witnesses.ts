@@ -55,8 +55,8 @@ export class Witnesses {
   }
 
   async afterWriting(batch: readonly PartitionChanges[]): Promise<void> {
-    const fresh = batch.filter(({ partition, puts }) => this.#namesRows && puts.length > 0 && !this.#rows[partition])
-    await Promise.all(fresh.map(({ partition, puts: [[key]] }) => this.#name(partition, key)))
+    const fresh = batch.filter(({ partition, someKey }) => this.#namesRows && someKey && !this.#rows[partition])
+    await Promise.all(fresh.map(({ partition, someKey }) => this.#name(partition, someKey)))
   }
 
   /** Only replaces, since to put back a witness that has gone would hide the loss. */
