@@ -11,6 +11,8 @@ const DEFAULT_OPEN_FILES = 256
 const MOST_RECENT_BYTES = 15 * MIB
 /** Asking the budget costs a step for each shard, so it is asked only after this much growth. */
 const GROWTH_STEP_BYTES = MIB / 4
+/** Of what the budget has for caches. */
+const RECENT_SHARE = 1 / 8
 const FLUSHES_AT_ONCE = 4
 
 export interface SegmentCachesStats {
@@ -67,12 +69,15 @@ export class SegmentCaches implements MemoryUser {
     this.#noteGrowth(bytes)
   }
 
+  /** One shard's part of the memory for recent changes. */
+  get recentShareBytes(): number {
+    return (RECENT_SHARE * this.#budget.cacheBytes) / Math.max(1, this.shardCount)
+  }
+
   /** Whether a shard with this much of recent changes must write them out. It may pass its share while others leave theirs. */
   isTooMuchRecent(shardBytes: number): boolean {
-    const allBytes = this.#budget.cacheBytes / 8
-    return (
-      shardBytes >= MOST_RECENT_BYTES || (this.#recentBytes >= allBytes && shardBytes * this.shardCount >= allBytes)
-    )
+    const isShort = this.#recentBytes >= RECENT_SHARE * this.#budget.cacheBytes
+    return shardBytes >= MOST_RECENT_BYTES || (isShort && shardBytes >= this.recentShareBytes)
   }
 
   #noteGrowth(bytes: number): void {
