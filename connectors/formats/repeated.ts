@@ -2,10 +2,14 @@ import type { JsonReader } from '../../src/changelog/json-reader.ts'
 import { Literal } from '../../src/changelog/literal.ts'
 
 const MOST_ENTRIES = 512
+const LONGEST_START_BYTES = 512
 const MOST_BYTES = 8 * 2 ** 20
 
 interface Entry<Meaning> {
-  readonly text: Literal
+  /** The value's first bytes, and the rest of a long one, which a native call compares sooner. */
+  readonly start: Literal
+  readonly rest: Buffer | undefined
+  readonly length: number
   readonly meaning: Meaning
 }
 
@@ -27,16 +31,18 @@ export class Repeated<Meaning> {
 
   read(json: JsonReader): Meaning {
     json.peek()
-    const { view, at, end } = json
+    const { bytes, view, at, end } = json
     const entries = this.#entries
     for (let i = 0; i < entries.length; i++) {
       const entry = entries[i]
-      if (!entry.text.isAt(view, at, end)) continue
+      const { start, rest, length } = entry
+      if (at + length > end || !start.isAt(view, at, end)) continue
+      if (rest !== undefined && rest.compare(bytes, at + start.length, at + length) !== 0) continue
       if (i > 0) {
         entries[i] = entries[i - 1]
         entries[i - 1] = entry
       }
-      json.at += entry.text.length
+      json.at += length
       return entry.meaning
     }
     return this.#learn(json)
@@ -48,13 +54,15 @@ export class Repeated<Meaning> {
     const meaning = this.#interpret(spelled)
     // A number is the one value that may be the start of another.
     if (/^[-\d]/.test(spelled)) return meaning
-    const text = new Literal(json.view, start, json.at)
+    const length = json.at - start
+    const restAt = start + Math.min(length, LONGEST_START_BYTES)
+    const rest = restAt < json.at ? Buffer.from(json.bytes.subarray(restAt, json.at)) : undefined
     const entries = this.#entries
-    this.#heldBytes += text.length
+    this.#heldBytes += length
     while (entries.length >= this.#mostEntries || (this.#heldBytes > MOST_BYTES && entries.length > 0)) {
-      this.#heldBytes -= (entries.pop() as Entry<Meaning>).text.length
+      this.#heldBytes -= (entries.pop() as Entry<Meaning>).length
     }
-    entries.unshift({ text, meaning })
+    entries.unshift({ start: new Literal(json.view, start, restAt), rest, length, meaning })
     return meaning
   }
 }

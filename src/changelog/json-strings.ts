@@ -81,3 +81,15 @@ function writeCodePoint(point: number, out: Buffer, start: number): number {
   for (let shift = 6 * (following - 1); shift >= 0; shift -= 6) out[at++] = 0x80 | ((point >> shift) & 0x3f)
   return at
 }
+
+/** Whether the text of a JSON string, between its quotes, has a backslash. */
+export function hasEscapes(view: DataView, start: number, end: number): boolean {
+  let at = start
+  let found = 0
+  for (; at + 4 <= end; at += 4) {
+    const word = view.getInt32(at, true) ^ 0x5c5c5c5c
+    found |= (word - 0x01010101) & ~word
+  }
+  for (; at < end; at++) if (view.getUint8(at) === BACKSLASH) return true
+  return (found & 0x80808080) !== 0
+}

@@ -8,7 +8,7 @@
 //   30 string: its UTF-8, with 00 written as 00 FF, and then 00
 //   40 object or array: its canonical JSON, as a string is
 
-import { ByteWriter, viewOf } from '../support/bytes.ts'
+import { ByteWriter, copyBytes, viewOf } from '../support/bytes.ts'
 import { badData } from '../support/errors.ts'
 import { LIMITS } from '../support/limits.ts'
 import { type ColumnTypes, NO_TYPES, type TableShape } from './columns.ts'
@@ -23,7 +23,7 @@ import {
   OPEN_OBJECT,
   QUOTE,
 } from './json-scanner.ts'
-import { unescapedText, unescapeJson } from './json-strings.ts'
+import { hasEscapes, unescapedText, unescapeJson } from './json-strings.ts'
 import { Name, type Row } from './row.ts'
 import { canonicalJson, canonicalNumber, parseValue } from './values.ts'
 
@@ -118,7 +118,8 @@ export function writeKeyPart(
   if (first === QUOTE) {
     const isNumber = isDecimal && canonicalNumber(bytes.toString('latin1', start + 1, end - 1)) !== undefined
     if (isNumber) writeNumber(bytes, start + 1, end - 1, out)
-    else writeText(STRING, unescapeJson(view, start + 1, end - 1), out)
+    else if (!writePlainString(view, start + 1, end - 1, out))
+      writeText(STRING, unescapeJson(view, start + 1, end - 1), out)
   } else if (first === OPEN_OBJECT || first === OPEN_ARRAY) {
     const text = Buffer.from(canonicalJson(parseValue(bytes, start, end)))
     writeText(NESTED, { bytes: text, length: text.length }, out)
@@ -126,6 +127,16 @@ export function writeKeyPart(
   else if (first === LETTER_T) out.byte(TRUE)
   else if (first === LETTER_F) out.byte(FALSE)
   else writeNumber(bytes, start, end, out)
+}
+
+/** Gives false, and writes nothing, for a string with escapes. One without has no zero byte, and is its own encoding. */
+function writePlainString(view: DataView, start: number, end: number, out: ByteWriter): boolean {
+  if (hasEscapes(view, start, end)) return false
+  const at = out.reserve(end - start + 2)
+  out.bytes[at] = STRING
+  copyBytes(view, start, end - start, out.view, at + 1)
+  out.bytes[out.length - 1] = 0
+  return true
 }
 
 function writeText(tag: number, text: { bytes: Buffer; length: number }, out: ByteWriter): void {

@@ -28,7 +28,7 @@ export function fillPlaceholders(
   for (let field = 0; field < row.fieldCount; field++) {
     builder.nameFrom(row, field).valueFrom(...(sources.get(field) ?? [row, field]))
   }
-  return builder.finish()
+  return builder.finishDistinct()
 }
 
 /** An old image may hold the placeholder too. */

@@ -9,6 +9,7 @@ import { LIMITS } from '../support/limits.ts'
  * rows too. One at a time loses the first, and a whole batch the second.
  */
 const SLICE_MESSAGES = 128
+const SLICE_BYTES = 32 * 1024
 
 /** Decodes messages that the format has been prepared for, a slice at a time, as they are asked for in order. */
 export class Decoder {
@@ -43,8 +44,10 @@ export class Decoder {
     const ends: number[] = []
     const end = Math.min(first + SLICE_MESSAGES, this.#messages.length)
     this.#faults = undefined
-    for (let i = first; i < end; i++) {
-      const fault = decode(this.#format, this.#messages[i], changes)
+    for (let i = first, bytes = 0; i < end && bytes < SLICE_BYTES; i++) {
+      const message = this.#messages[i]
+      bytes += message.valueEnd - message.valueStart
+      const fault = decode(this.#format, message, changes)
       if (fault !== undefined) {
         changes.length = ends.at(-1) ?? 0
         this.#faults = (this.#faults ?? new Map<number, string>()).set(i, fault)

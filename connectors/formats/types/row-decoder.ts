@@ -54,12 +54,12 @@ export class RowDecoder {
 
   #rewrite(row: Row): Row {
     builder.begin()
+    let keptFrom = 0
     for (let field = 0; field < row.fieldCount; field++) {
       const column = this.#names.indexOfField(row, field)
-      if (column < 0 || row.isNull(field) || this.#standIns?.isAt(row, field)) {
-        builder.fieldFrom(row, field)
-        continue
-      }
+      if (column < 0 || row.isNull(field) || this.#standIns?.isAt(row, field)) continue
+      builder.fieldsFrom(row, keptFrom, field)
+      keptFrom = field + 1
       json.reset(row.bytes, row.valueStart(field), row.valueEnd(field))
       try {
         this.#converts[column](json, builder.nameFrom(row, field).out)
@@ -69,7 +69,7 @@ export class RowDecoder {
           : error
       }
     }
-    return builder.finish()
+    return builder.fieldsFrom(row, keptFrom, row.fieldCount).finishDistinct()
   }
 }
 
