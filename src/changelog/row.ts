@@ -90,23 +90,6 @@ export class Row implements RowText {
     return -1
   }
 
-  /** The field with the same name as another row's, or -1. */
-  findFieldOf(other: Row, otherField: number): number {
-    const hash = other.nameHash(otherField)
-    const start = other.nameStart(otherField)
-    const length = other.nameEnd(otherField) - start
-    // Rows of one table mostly have their columns in one order, so the search starts at the same place.
-    for (let step = 0, field = otherField; step < this.fieldCount; step++, field++) {
-      if (field >= this.fieldCount) field = 0
-      if (this.nameHash(field) !== hash) continue
-      const ownStart = this.nameStart(field)
-      const isSpelledAlike =
-        this.nameEnd(field) - ownStart === length && equalBytes(this.view, ownStart, other.view, start, length)
-      if (isSpelledAlike || this.name(field) === other.name(otherField)) return field
-    }
-    return -1
-  }
-
   /** At the opening quote. */
   nameStart(field: number): number {
     return this.#fact(field, NAME_START)
