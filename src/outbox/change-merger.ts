@@ -2,10 +2,11 @@
 //
 //   i32 its place in the order | i32 the room for its row | net change | room that is left
 //
-// An open-addressed table of (hash, address) pairs finds them by key, where an address is a block's number and an
-// offset. A newer row is written over the older one if it fits, so merging a hot key takes no more memory.
+// A hash index finds them by key, where an address is a block's number and an offset.
+// A newer row is written over the older one if it fits, so merging a hot key takes no more memory.
 
 import { NetChange, NO_TTL } from '../changelog/net-changes.ts'
+import { HashIndex } from '../state/hash-index.ts'
 import { copyBytes, equalBytes, hashBytes, viewOf } from '../support/bytes.ts'
 
 const OWN_BYTES = 8
@@ -14,7 +15,6 @@ const [PREVIOUS_LENGTH, ROW_LENGTH, TTL] = [4, 8, 12]
 const OFFSET_BITS = 20
 const OFFSET_MASK = 2 ** OFFSET_BITS - 1
 const FIRST_BLOCK_BYTES = 4096
-const FIRST_SLOTS = 128
 const SOME_ROW = viewOf(Buffer.from('{}'))
 const [hashes, touched] = [new Int32Array(32), new Int32Array(32)]
 
@@ -53,8 +53,9 @@ export class ChangeMerger {
   #block = -1
   #blockUsed = 0
   #usedBytes = 0
-  #slots = new Int32Array(2 * FIRST_SLOTS)
-  #addresses = new Int32Array(FIRST_SLOTS / 2)
+  readonly #index = new HashIndex()
+  /** By place in the order. */
+  #addresses = new Int32Array(2 * hashes.length)
 
   constructor({ ignoresPreviousRows = false } = {}) {
     this.#ignoresPreviousRows = ignoresPreviousRows
@@ -73,8 +74,7 @@ export class ChangeMerger {
 
   /** Keeps the memory for the next changes. */
   clear(): void {
-    if (this.#slots.length > 64 * Math.max(this.size, FIRST_SLOTS)) this.#slots = new Int32Array(2 * FIRST_SLOTS)
-    else this.#slots.fill(0)
+    this.#index.clear()
     this.size = 0
     this.mergedCount = 0
     this.mayExpire = false
@@ -85,33 +85,30 @@ export class ChangeMerger {
   add({ changes, expiryOf }: ChangePage): void {
     const view = viewOf(changes)
     for (let start = 0; start < changes.length; ) {
-      while (4 * (this.size + hashes.length) > this.#slots.length) this.#growSlots()
+      if (this.size + hashes.length > this.#addresses.length) this.#growAddresses()
       const count = this.#lookAhead(changes, view, start)
       for (let i = 0; i < count; i++) {
         const change = new NetChange(changes, view, start)
-        const slot = this.#slotOf(change, hashes[i])
+        const address = this.keepsRepeats ? 0 : this.#find(change, hashes[i])
         const expiry = expiryOf(change.ttlMs)
         if (expiry !== NO_TTL) this.mayExpire = true
-        if (this.#slots[slot + 1] === 0 || this.keepsRepeats) this.#store(slot, this.size++, change, change, expiry)
-        else this.#update(slot, change, expiry)
+        if (address !== 0) this.#update(address, hashes[i], change, expiry)
+        else if (this.keepsRepeats) this.#store(this.size++, change, change, expiry)
+        else this.#index.insert(hashes[i], this.#store(this.size++, change, change, expiry))
         start = change.end
       }
     }
   }
 
-  /** Hashes the next few keys and touches their slots and changes, so that the cache misses overlap. Gives how many. */
+  /** Hashes the next few keys and touches their places and changes, so that the cache misses overlap. Gives how many. */
   #lookAhead(changes: Buffer, view: DataView, first: number): number {
-    const slots = this.#slots
-    const mask = slots.length - 1
     let count = 0
     for (let start = first; start < changes.length && count < hashes.length; count++) {
       const { keyStart, previousStart, end } = new NetChange(changes, view, start)
-      hashes[count] = hashBytes(view, keyStart, previousStart)
+      hashes[count] = touched[count] = hashBytes(view, keyStart, previousStart)
       start = end
     }
-    for (let i = 0; i < count; i++) touched[i] = slots[((hashes[i] << 1) & mask) + 1]
-    for (let i = 0; i < count; i++) {
-      if (touched[i] === 0) continue
+    for (let i = 0, likely = this.#index.likelyAddresses(touched, count); i < likely; i++) {
       const block = this.#blocks[touched[i] >> OFFSET_BITS]
       const at = touched[i] & OFFSET_MASK
       touched[i] = block[at] + block[Math.min(at + 64, block.length - 1)] + block[Math.min(at + 128, block.length - 1)]
@@ -119,31 +116,31 @@ export class ChangeMerger {
     return count
   }
 
-  #slotOf({ view, keyStart, previousStart }: NetChange, hash: number): number {
-    const slots = this.#slots
-    const mask = slots.length - 1
+  /** The address of the key's change, or 0. */
+  #find({ view, keyStart, previousStart }: NetChange, hash: number): number {
+    const index = this.#index
     const keyBytes = previousStart - keyStart
-    let slot = (hash << 1) & mask
-    for (; slots[slot + 1] !== 0; slot = (slot + 2) & mask) {
-      if (slots[slot] !== hash) continue
-      const held = this.#views[slots[slot + 1] >> OFFSET_BITS]
-      const at = slots[slot + 1] & OFFSET_MASK
-      if (held.getInt32(at, true) === keyBytes && equalBytes(held, at + HEADER_BYTES, view, keyStart, keyBytes)) break
+    for (let place = index.firstPlace(hash); ; place = index.nextPlace(place)) {
+      const address = index.addressAt(place)
+      if (address === 0) return 0
+      if (index.hashAt(place) !== hash) continue
+      const held = this.#views[address >> OFFSET_BITS]
+      const at = address & OFFSET_MASK
+      if (held.getInt32(at, true) === keyBytes && equalBytes(held, at + HEADER_BYTES, view, keyStart, keyBytes))
+        return address
     }
-    slots[slot] = hash
-    return slot
   }
 
-  #update(slot: number, change: NetChange, expiry: number): void {
+  #update(address: number, hash: number, change: NetChange, expiry: number): void {
     this.mergedCount++
-    const block = this.#slots[slot + 1] >> OFFSET_BITS
-    const at = this.#slots[slot + 1] & OFFSET_MASK
+    const block = address >> OFFSET_BITS
+    const at = address & OFFSET_MASK
     const view = this.#views[block]
     const held = new NetChange(this.#blocks[block], view, at)
     const latest = expiry === NO_TTL || held.ttlMs === NO_TTL ? NO_TTL : Math.max(expiry, held.ttlMs)
     const rowBytes = change.end - change.rowStart
     if (rowBytes > view.getInt32(at - 4, true)) {
-      this.#store(slot, view.getInt32(at - OWN_BYTES, true), held, change, latest)
+      this.#index.move(hash, address, this.#store(view.getInt32(at - OWN_BYTES, true), held, change, latest))
       return
     }
     view.setInt32(at + ROW_LENGTH, rowBytes, true)
@@ -151,7 +148,8 @@ export class ChangeMerger {
     copyBytes(change.view, change.rowStart, rowBytes, view, held.rowStart)
   }
 
-  #store(slot: number, index: number, first: NetChange, last: NetChange, expiry: number): void {
+  /** Gives the address. */
+  #store(index: number, first: NetChange, last: NetChange, expiry: number): number {
     const keyBytes = first.previousStart - first.keyStart
     const hasStandIn = this.#ignoresPreviousRows && first.rowStart > first.previousStart
     const previousBytes = hasStandIn ? SOME_ROW.byteLength : first.rowStart - first.previousStart
@@ -169,7 +167,8 @@ export class ChangeMerger {
     copyBytes(first.view, first.keyStart, hasStandIn ? keyBytes : keyBytes + previousBytes, view, keyStart)
     if (hasStandIn) copyBytes(SOME_ROW, 0, previousBytes, view, keyStart + keyBytes)
     copyBytes(last.view, last.rowStart, rowBytes, view, keyStart + keyBytes + previousBytes)
-    this.#slots[slot + 1] = this.#addresses[index] = (this.#block << OFFSET_BITS) | at
+    this.#addresses[index] = (this.#block << OFFSET_BITS) | at
+    return this.#addresses[index]
   }
 
   /** A change that is larger than any offset starts a block, and is alone in it. */
@@ -188,20 +187,9 @@ export class ChangeMerger {
     return this.#blockUsed - count
   }
 
-  #growSlots(): void {
-    const old = this.#slots
-    const slots = new Int32Array(2 * old.length)
-    const mask = slots.length - 1
-    for (let from = 0; from < old.length; from += 2) {
-      if (old[from + 1] === 0) continue
-      let slot = (old[from] << 1) & mask
-      while (slots[slot + 1] !== 0) slot = (slot + 2) & mask
-      slots[slot] = old[from]
-      slots[slot + 1] = old[from + 1]
-    }
-    this.#slots = slots
-    const addresses = new Int32Array(slots.length / 4)
-    addresses.set(this.#addresses.subarray(0, this.size))
+  #growAddresses(): void {
+    const addresses = new Int32Array(2 * this.#addresses.length)
+    addresses.set(this.#addresses)
     this.#addresses = addresses
   }
 }
