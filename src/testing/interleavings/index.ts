@@ -1,4 +1,5 @@
 import { AssertionError } from 'node:assert'
+import { hash } from 'node:crypto'
 import type { MatchSetting } from '../../materializer/settings.ts'
 import type { Explanation } from '../../service/explain.ts'
 import { UpsinkError } from '../../support/errors.ts'
@@ -43,14 +44,22 @@ export async function findDivergence(
   const trials = new Trials(parsed, sink)
   const given = await placed(new Outside(parsed, [sink], options.partitions), input)
   const expected = await trials.run(given, { 'on-error': trials.sink['on-error'] })
+  const tried = new Set([nameOf(given)])
   for (let seed = firstSeed; seed < firstSeed + runs; seed++) {
     const other = interleave(given, seed)
+    if (tried.has(nameOf(other))) continue
+    tried.add(nameOf(other))
     const keys = differingKeys(expected, await trials.run(other))
     if (keys.length === 0) continue
     const found = { sink, seed, differingKeys: keys.length, ...(await diagnose(trials, { given, other }, keys[0])) }
     return { ...found, report: reportOf(found) }
   }
   return undefined
+}
+
+/** A few messages have few orders, and each need be tried only once. */
+function nameOf(order: readonly TestMessage[]): string {
+  return hash('sha256', order.map(({ topic, partition }) => `${topic}:${partition}`).join())
 }
 
 /** Each with its topic, partition and offset, which it then keeps in every order. */
