@@ -24,6 +24,8 @@ export class Coordination {
   readonly #collected = new FinalizationRegistry<string>((id) => {
     if (!this.#objects.get(id)?.deref()) this.#objects.delete(id)
   })
+  /** A new object would store the config's permits again, over those that were set since. */
+  readonly #configured = new Set<Semaphore>()
   #closing: Promise<void> | undefined
 
   /** @internal */
@@ -39,7 +41,9 @@ export class Coordination {
 
   getSemaphore(name: string): Semaphore {
     const { object, group, name: full, permits } = placementOf(this.#settings, 'semaphore', name)
-    return this.#reuse(`semaphore ${full}`, () => new Semaphore(full, object, this.#group(group), permits))
+    const semaphore = this.#reuse(`semaphore ${full}`, () => new Semaphore(full, object, this.#group(group), permits))
+    if (permits !== undefined) this.#configured.add(semaphore)
+    return semaphore
   }
 
   getAtomicReference<T = Value>(name: string): AtomicReference<T> {

@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events'
+import { abortable } from '../outbox/waiting.ts'
 import { hasCode, UpsinkError } from '../support/errors.ts'
 import type { ClaimRequest, Hold } from './claim.ts'
 import { GroupKeys } from './names.ts'
@@ -15,15 +16,8 @@ export interface WaitOptions {
   readonly signal?: AbortSignal | undefined
 }
 
-/** Rejects as soon as the signal aborts, while the work goes on. */
-function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
-  if (!signal) return work
-  return new Promise((resolve, reject) => {
-    const onAbort = (): void => reject(signal.reason)
-    if (signal.aborted) onAbort()
-    signal.addEventListener('abort', onAbort)
-    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', onAbort))
-  })
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  return signal ? abortable(work, signal) : work
 }
 
 /** One client's view of one group: its store, and the session that its locks and semaphores share. */

@@ -1,7 +1,8 @@
 import type { Logger } from 'pino'
-import { hasCode } from '../support/errors.ts'
+import { UpsinkError } from '../support/errors.ts'
 import type { Hold } from './claim.ts'
 import type { Coordination } from './coordination.ts'
+import { unlessAborted } from './group.ts'
 import { RESTORES_SEMAPHORE } from './names.ts'
 
 const DEFAULT_PERMITS = 2
@@ -18,11 +19,11 @@ export async function withRestorePermit<T>(
   let permit: Hold | undefined
   try {
     const semaphore = coordination.getSemaphore(RESTORES_SEMAPHORE)
-    await semaphore.init(DEFAULT_PERMITS)
+    await unlessAborted(semaphore.init(DEFAULT_PERMITS), signal)
     permit = await semaphore.acquire(1, { signal })
   } catch (error) {
     signal?.throwIfAborted()
-    if (!hasCode(error, 'UNAVAILABLE') && !hasCode(error, 'CONFIG')) throw error
+    if (!(error instanceof UpsinkError)) throw error
     log.warn({ cause: error.message }, 'Restoring without a permit')
   }
   try {

@@ -1,6 +1,7 @@
-import { jsonData } from '../../../connectors/hazelcast/data.ts'
+import { jsonData, partitionOf } from '../../../connectors/hazelcast/data.ts'
 import type { Data } from '../../../connectors/hazelcast/library.ts'
-import type { RawMap } from '../../../connectors/hazelcast/link.ts'
+import type { Link, RawMap } from '../../../connectors/hazelcast/link.ts'
+import type { RawEntry } from '../../../connectors/hazelcast/scan.ts'
 import type { Expiry } from '../map.ts'
 import {
   allEnded,
@@ -15,6 +16,7 @@ import {
 import { SharedLocks } from './shared-locks.ts'
 
 const MAP_DEFAULT = -1
+const BULK_ENTRIES = 20_000
 
 /** Hazelcast counts whole seconds, and would cut the rest off. */
 export function wholeSeconds(durationMs: number): number {
@@ -31,12 +33,14 @@ function hasExpiry({ expiry }: Edit): boolean {
 
 /** The entries in Hazelcast itself. */
 export class DirectEntries implements Entries {
+  readonly #link: Link
   readonly #map: RawMap
   readonly #locks: SharedLocks
 
-  constructor(map: RawMap, leaseMs: number) {
+  constructor(link: Link, map: RawMap) {
+    this.#link = link
     this.#map = map
-    this.#locks = new SharedLocks(map, dataOfKey, leaseMs)
+    this.#locks = new SharedLocks(map, dataOfKey, link.settings.timeout)
   }
 
   read(keys: readonly Buffer[]): Promise<(Buffer | undefined)[]> {
@@ -52,8 +56,8 @@ export class DirectEntries implements Entries {
 
   async write(edits: readonly KeyedEdit[]): Promise<void> {
     const isBulk = (edit: Edit): boolean => edits.length > 1 && edit.row !== undefined && !hasExpiry(edit)
-    const pairs = edits.filter(isBulk).map(({ key, row }): [Data, Data] => [dataOfKey(key), jsonData(row as Buffer)])
-    if (pairs.length > 0) await this.#map.setAll(pairs)
+    const pairs = edits.filter(isBulk).map(({ key, row }): RawEntry => [dataOfKey(key), jsonData(row as Buffer)])
+    await this.#setAll(pairs)
     await inChunks(
       edits.filter((edit) => !isBulk(edit)),
       (chunk) => allEnded(chunk.map((edit) => this.#writeOne(edit))),
@@ -85,6 +89,18 @@ export class DirectEntries implements Entries {
 
   clear(): Promise<void> {
     return this.#map.clear()
+  }
+
+  /** A call for each partition, since one for many rejects while the rest of it is still being retried. */
+  async #setAll(pairs: readonly RawEntry[]): Promise<void> {
+    for (let start = 0; start < pairs.length; start += BULK_ENTRIES) {
+      const partitions = new Map<number, RawEntry[]>()
+      for (const pair of pairs.slice(start, start + BULK_ENTRIES)) {
+        const partition = partitionOf(pair[0], this.#link.partitionCount)
+        if (!partitions.get(partition)?.push(pair)) partitions.set(partition, [pair])
+      }
+      await allEnded([...partitions.values()].map((some) => this.#map.setAll(some)))
+    }
   }
 
   #writeOne({ key, row, expiry }: KeyedEdit): Promise<void> {

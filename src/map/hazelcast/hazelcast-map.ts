@@ -1,12 +1,9 @@
-import { isSameJson } from '../../outbox/comparison.ts'
 import { UpsinkError } from '../../support/errors.ts'
 import { ANY_KEY, decodeKey, idOf } from '../keys.ts'
 import type { EntryProcessor, Expiry, WritableMap } from '../map.ts'
-import { rowFilter } from '../query/filter.ts'
 import type { Where } from '../query/predicate.ts'
-import { toPredicate } from '../query/where.ts'
-import { runProcessor } from '../standalone/processor.ts'
-import { checkExpiry, encodeValue } from '../standalone/values.ts'
+import { type IsDue, processWhere, runProcessor } from '../standalone/processor.ts'
+import { checkExpiry, encodeValue, lastByKey, matcher } from '../standalone/values.ts'
 import { wholeSeconds } from './direct-entries.ts'
 import { allEnded, type Decide, dataOfKey, type Edit, inChunks, type KeyedEdit } from './entries.ts'
 import { SharedMap } from './shared-map.ts'
@@ -26,7 +23,7 @@ export class HazelcastMap<V, K> extends SharedMap<V, K> implements WritableMap<V
 
   async setAll(entries: Iterable<readonly [K, V]>): Promise<void> {
     const edits = Array.from(entries, ([key, value]) => this.#setting(key, value))
-    await this.#write([...new Map(edits.map((edit) => [idOf(edit.key), edit])).values()])
+    await this.#write(lastByKey(edits, ({ key }) => key))
   }
 
   async putIfAbsent(key: K, value: V, expiry?: Expiry): Promise<V | undefined> {
@@ -80,25 +77,19 @@ export class HazelcastMap<V, K> extends SharedMap<V, K> implements WritableMap<V
 
   async executeOnKeys<Result>(keys: Iterable<K>, processor: EntryProcessor<V, K, Result>): Promise<[K, Result][]> {
     const encoded = Array.from(keys, (key) => this.encodeKey(key))
-    return this.#execute([...new Map(encoded.map((key) => [idOf(key), key])).values()], processor, () => true)
+    return this.#execute(
+      lastByKey(encoded, (key) => key),
+      processor,
+      () => true,
+    )
   }
 
-  /** An entry must still be there, and pass, when its turn comes. */
   async executeOnEntries<Result>(processor: EntryProcessor<V, K, Result>, where?: Where): Promise<[K, Result][]> {
-    const predicate = where === undefined ? undefined : toPredicate(where)
-    const passes = predicate && rowFilter(predicate, this.context())
-    const isDue = (key: Buffer, held: Buffer | undefined): boolean =>
-      held !== undefined && (passes?.(key, held) ?? true)
-    const pages: [K, Result][][] = []
-    for await (const rows of this.rows(predicate))
-      pages.push(
-        await this.#execute(
-          rows.map(({ key }) => key),
-          processor,
-          isDue,
-        ),
-      )
-    return pages.flat()
+    return processWhere(where, {
+      context: this.context(),
+      rows: (predicate) => this.rows(predicate),
+      execute: (keys, isDue) => this.#execute(keys, processor, isDue),
+    })
   }
 
   async loadAll({ keys, replace = false }: Parameters<WritableMap<V, K>['loadAll']>[0] = {}): Promise<void> {
@@ -127,15 +118,14 @@ export class HazelcastMap<V, K> extends SharedMap<V, K> implements WritableMap<V
   }
 
   async #writeIfSame(edit: KeyedEdit, expected: V): Promise<boolean> {
-    const json = encodeValue(expected)
-    const isExpected = (held: Buffer | undefined): boolean => held !== undefined && isSameJson(held, json)
+    const isExpected = matcher(expected)
     return isExpected(await this.#writeIf(edit, isExpected))
   }
 
   #execute<Result>(
     keys: readonly Buffer[],
     processor: EntryProcessor<V, K, Result>,
-    isDue: (key: Buffer, held: Buffer | undefined) => boolean,
+    isDue: IsDue,
   ): Promise<[K, Result][]> {
     const process = async (key: Buffer): Promise<[K, Result][]> => {
       const given = decodeKey(ANY_KEY, key) as K
@@ -171,19 +161,22 @@ export class HazelcastMap<V, K> extends SharedMap<V, K> implements WritableMap<V
       await types.note(edits.map(({ row }) => row))
       return work()
     }
-    const admitted = async (): Promise<T> => {
-      await this.store?.entries.admit(edits.length)
-      return ownLocks.run(
-        edits.map(({ key }) => idOf(key)),
-        run,
-      )
-    }
-    return this.call(admitted).finally(() => {
+    const ids = edits.map(({ key }) => idOf(key))
+    return this.#admit(edits.length, () => ownLocks.run(ids, run)).finally(() => {
       for (const { key } of edits) this.nearCache?.invalidate(key)
     })
   }
 
   #changeAll(work: () => Promise<void>): Promise<void> {
-    return this.call(() => this.parts.ownLocks.runAlone(work)).finally(() => this.forgetCached())
+    return this.#admit(0, () => this.parts.ownLocks.runAlone(work)).finally(() => this.forgetCached())
+  }
+
+  #admit<T>(count: number, work: () => Promise<T>): Promise<T> {
+    const write = this.call(async () => {
+      await this.store?.entries.admit(count)
+      return work()
+    })
+    this.writes.add(write)
+    return write.finally(() => this.writes.delete(write))
   }
 }

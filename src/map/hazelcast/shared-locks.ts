@@ -48,11 +48,11 @@ export class SharedLocks {
     const sinceAsked = new Stopwatch()
     const lock = async (item: Item): Promise<void> => {
       const key = this.#lockOf(item.key)
-      if (await this.#map.tryLock(key, waitMs, this.#leaseMs + waitMs)) locked.set(item, key)
+      if (await this.#map.tryLock(key, waitMs, this.#leaseMs)) locked.set(item, key)
     }
     try {
       await allEnded(items.map(lock))
-      const isHeld = (): boolean => sinceAsked.elapsedMs < this.#leaseMs + waitMs
+      const isHeld = (): boolean => sinceAsked.elapsedMs < this.#leaseMs
       if (locked.size > 0)
         await task(
           items.filter((item) => locked.has(item)),

@@ -41,6 +41,7 @@ export class SharedMap<V, K> extends MapBase<V, K> {
   protected readonly parts: MapParts
   protected readonly raw: RawMap
   protected readonly counts = { ...NO_COUNTS }
+  protected readonly writes = new Set<Promise<unknown>>()
   protected store: SharedStore | undefined
   protected nearCache: NearCache | undefined
   readonly #config: MapConfig
@@ -58,7 +59,7 @@ export class SharedMap<V, K> extends MapBase<V, K> {
     this.#config = config
     this.#context = { shape: ANY_KEY, extractors: guardedExtractors(extensions, this.userCode) }
     this.raw = map
-    const entries = new DirectEntries(map, link.settings.timeout)
+    const entries = new DirectEntries(link, map)
     this.parts = { link, notes, entries, ownLocks: new KeyLocks(), types: new IndexedTypes(notes, config) }
   }
 
@@ -166,8 +167,7 @@ export class SharedMap<V, K> extends MapBase<V, K> {
 
   /** Lets the writes that are under way end. The entries stay in the cluster. */
   close(): Promise<void> {
-    this.#closing ??= this.parts.ownLocks
-      .runAlone(() => undefined)
+    this.#closing ??= Promise.allSettled(this.writes)
       .then(() => this.store?.close())
       .finally(() => this.parts.link.close())
     return this.#closing

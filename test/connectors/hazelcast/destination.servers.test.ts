@@ -4,6 +4,7 @@ import { Cluster } from '../../../connectors/hazelcast/cluster.ts'
 import { jsonData, partitionOf, stringData } from '../../../connectors/hazelcast/data.ts'
 import { createHazelcastDestination } from '../../../connectors/hazelcast/destination.ts'
 import { NO_TYPES } from '../../../src/changelog/columns.ts'
+import { keyValuesJson } from '../../../src/changelog/key.ts'
 import { destinationConformance } from '../../../src/outbox/conformance/index.ts'
 import { inserts, Trial } from '../../../src/outbox/conformance/trial.ts'
 import { openShared } from '../../map/hazelcast/harness.ts'
@@ -136,6 +137,33 @@ describe('losses', () => {
     expect(outbox.status().replica.lastError!.message).toMatch(new RegExp(`dev at ${address}: .*ECONNREFUSED`))
   })
 
+  test('a wrong cluster name is told', async () => {
+    const link = openLink(settingsOf(direct().members, { 'cluster-name': 'other', timeout: '2s' }))
+    await expect(link).rejects.toThrow(/cluster other at .*(name|credentials)/i)
+  })
+
+  test('shards that share a map each refill their own rows, and the loss is told once', async () => {
+    const [map, cluster] = [randomUUID(), direct()]
+    const shards: Awaited<ReturnType<typeof feed>>[] = []
+    for (const shard of [0, 1]) {
+      const owns = (key: Buffer) => Number(keyValuesJson(host.shape!, key)[0]) % 2 === shard
+      const share = { owns, ledger: () => undefined, whenSure: async () => {}, async *otherRows() {} }
+      const host: FakeHost = Object.assign(new FakeHost(), { shard, share })
+      shards.push(await feed({ map, cluster, host }))
+      host.commit(...range(200).map((n) => put(2 * n + shard, n)))
+    }
+    const [{ link, lost }] = shards
+    const fills = () => shards.map((each) => each.fills())
+    await Promise.all(shards.map(({ outbox }) => outbox.settled()))
+    await (await link.map(map)).clear()
+    await eventually(() => Math.min(...fills()) > 0)
+    await Promise.all(shards.map(({ outbox }) => outbox.settled()))
+    expect([await contentsOf(link, map), lost]).toEqual([
+      shards.flatMap(({ host }) => host.contents()).sort(),
+      [undefined],
+    ])
+  })
+
   test('a row that an index cannot take becomes a dead letter, and the rest go on', async () => {
     const { host, outbox, link } = await feed({ map: 'indexed', plan: { onError: 'dead-letter' } })
     host.commit(put(1, 1))
@@ -242,11 +270,21 @@ describe('two members', () => {
     await eventually(() => ofSecond.every((partition) => lostOfStandalone.has(partition)))
   })
 
-  test('a cluster that restarts empty is refilled', async () => {
+  test('a cluster that restarts empty is noticed, and a fed map refilled', async () => {
     const { host, outbox, lost, isLevel } = await feed()
     host.commit(put(1, 1), put(2, 2))
     await outbox.settled()
+    const standalone = await openShared(hazelcast.members, { 'near-cache': {} })
+    const heard: unknown[] = []
+    await standalone.addPartitionLostListener(({ partition }) => heard.push(partition))
+    await standalone.addEntryListener({ added: ({ key }) => heard.push(key) }, { key: 'after' })
+    await standalone.set('before', 1)
+    await standalone.get('before')
     await hazelcast.servers[0].restart()
+    await eventually(() => heard.length > 0)
+    await standalone.set('after', 2)
+    await eventually(() => heard.length > 1)
+    expect([heard, await standalone.get('before')]).toEqual([[undefined, 'after'], undefined])
     await eventually(() => lost.length > 0)
     await eventually(isLevel)
     expect(lost).toEqual([undefined])

@@ -29,11 +29,11 @@ export async function openShared(members: string[], options: MapOptions = {}, op
 export class Database {
   readonly rows = new Map<unknown, unknown>()
   readonly writes: { by: string; entries: [unknown, unknown][] }[] = []
-  failure: (key: unknown) => Error | undefined = () => undefined
+  failure: (key: unknown, value: unknown) => Error | undefined = () => undefined
 
   store(by = 'someone') {
     const write = (entries: [unknown, unknown][]) => {
-      const failure = entries.map(([key]) => this.failure(key)).find(Boolean)
+      const failure = entries.map(([key, value]) => this.failure(key, value)).find(Boolean)
       if (failure) throw failure
       this.writes.push({ by, entries })
       for (const [key, value] of entries) value === undefined ? this.rows.delete(key) : this.rows.set(key, value)

@@ -188,6 +188,14 @@ describe('between processes', () => {
     await eventually(async () => expect(await reader.get('a')).toBeUndefined())
   })
 
+  test('writes that were not waited for are made in order, before the map closes', async () => {
+    const map = await open()
+    const writes = [1, 2, 3].map((value) => map.set('a', value))
+    await Promise.all([map.close(), ...writes])
+    await expect(map.get('a')).rejects.toMatchObject({ code: 'STOPPED' })
+    expect(await (await open({}, { name: map.name })).get('a')).toBe(3)
+  })
+
   test('extractors run here', async () => {
     const map = await open({ attributes: { double: { extractor: (value: any) => 2 * value.n } } })
     await map.setAll([1, 2].map((n) => [n, { n }] as const))
@@ -268,9 +276,10 @@ describe('a store', () => {
       expect(database.writes.flatMap(({ entries }) => entries)).toEqual([1, 2, 3].map((value) => ['a', value])),
     )
     await expect(second.flush()).rejects.toMatchObject({ code: 'REJECTED' })
-    await second.remove('bad')
-    database.failure = () => undefined
+    database.failure = (_, value) => (value === 0 ? new UpsinkError('REJECTED', 'never') : undefined)
+    await second.set('bad', 'mended')
     await second.flush()
+    expect(database.rows.get('bad')).toBe('mended')
   })
 
   test('with etcd goes to the next holder of the lock, whose fence Postgres notes', async () => {

@@ -8,8 +8,7 @@ import { abortable } from '../../../outbox/waiting.ts'
 import { UpsinkError } from '../../../support/errors.ts'
 
 const LEASE_MS = 10_000
-/** A wait that was given up can still be granted within this time, and then holds the lock for a lease. */
-const WAIT_MS = 1000
+const WAIT_MS = 600_000
 
 /** The right to run a shared map's store. Only etcd gives a fence. */
 export interface Term extends Omit<Hold, 'fence'> {
@@ -27,12 +26,15 @@ export function electionOf(map: string, coordination: Coordination, notes: RawMa
 /** Each half of a split cluster grants this lock, and a store cannot tell its last holder from an earlier one. */
 async function electInHazelcast(notes: RawMap, signal: AbortSignal): Promise<Term> {
   const key = stringData('store')
+  const lock = (waitMs: number): Promise<boolean> => abortable(notes.tryLock(key, waitMs, LEASE_MS), signal)
   let sinceAsked: Stopwatch
-  do sinceAsked = new Stopwatch()
-  while (!(await abortable(notes.tryLock(key, WAIT_MS, LEASE_MS), signal)))
+  // When a wait ended is not known, so the lease is counted from a second call, which extends it.
+  do {
+    await lock(WAIT_MS)
+    sinceAsked = new Stopwatch()
+  } while (!(await lock(0)))
   const ended = new AbortController()
   const lease = new SessionLease(
-    // To lock again extends the lease.
     { renew: () => notes.tryLock(key, 0, LEASE_MS) },
     { id: 'store', ttlMs: LEASE_MS },
     sinceAsked,

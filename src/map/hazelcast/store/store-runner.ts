@@ -36,10 +36,15 @@ export class StoreRunner {
     this.#ended = this.#run()
   }
 
-  /** An elected process first stores what is pending, if the store lets it. */
+  /** An elected process first stores what is pending, if the store takes it within the timeout. */
   async close(): Promise<void> {
     this.#closing.abort()
-    await this.#ended
+    const { closed, settings } = this.#parts.link
+    await firstOf(
+      closed,
+      () => this.#ended,
+      (over) => systemClock.sleep(settings.timeout, over),
+    )
   }
 
   async #run(): Promise<void> {

@@ -34,7 +34,7 @@ export class StoreWriter {
       Promise.all(chunk.map(async (key) => (await pending.of(key)).map((write) => ({ ...write, key }))))
     let lists = await inChunks(keys, listsOf)
     for (let round = 0; ; round++) {
-      lists = lists.filter((writes) => writes.length > round && !rejected.has(writes[0].key))
+      lists = lists.filter((writes) => writes.length > round)
       if (lists.length === 0) return rejected
       const writes = lists.map((list) => list[round])
       if (isWriteThrough(this.#parts)) await this.#writeThrough(writes)
@@ -75,7 +75,11 @@ export class StoreWriter {
     const size = this.#parts.config['write-batch-size']
     const step = size < 2 ? writes.length : size
     for (let start = 0; start < writes.length; start += step) {
-      const stored = await this.#writeAllBut(writes.slice(start, start + step), rejected)
+      const batch = writes.slice(start, start + step)
+      const refusals = await this.#findRefusals(batch)
+      // A write that a later one replaces is dropped, as coalescing would, or nothing could ever mend its key.
+      for (const [write, refusal] of refusals) if (latest.has(write)) rejected.set(write.key, refusal)
+      const stored = batch.filter(({ key }) => !rejected.has(key))
       // A process that died after queueing a write has left the map without it.
       const checked = stored.filter((write) => latest.has(write) && !write.isQuiet)
       await inChunks(checked, (chunk) => allEnded(chunk.map((write) => this.#check(write))))
@@ -83,22 +87,16 @@ export class StoreWriter {
     }
   }
 
-  /** Halves a batch until each write that the store rejects is alone. Gives the others. */
-  async #writeAllBut(
-    writes: readonly KeyedWrite[],
-    rejected: Map<Buffer, UpsinkError>,
-  ): Promise<readonly KeyedWrite[]> {
+  /** Stores a batch, and halves it until each write that the store rejects is alone. */
+  async #findRefusals(writes: readonly KeyedWrite[]): Promise<[KeyedWrite, UpsinkError][]> {
     try {
       await this.#write(writes)
-      return writes
+      return []
     } catch (error) {
       if (!hasCode(error, 'REJECTED')) throw error
-      if (writes.length === 1) {
-        rejected.set(writes[0].key, error)
-        return []
-      }
-      const first = await this.#writeAllBut(writes.slice(0, writes.length >> 1), rejected)
-      return [...first, ...(await this.#writeAllBut(writes.slice(writes.length >> 1), rejected))]
+      if (writes.length === 1) return [[writes[0], error]]
+      const first = await this.#findRefusals(writes.slice(0, writes.length >> 1))
+      return [...first, ...(await this.#findRefusals(writes.slice(writes.length >> 1)))]
     }
   }
 

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import { scanMap } from '../../../../connectors/hazelcast/scan.ts'
+import { hasCode } from '../../../support/errors.ts'
 import { Mutex } from '../../../support/mutex.ts'
 import { idOf } from '../../keys.ts'
 import type { KeyLocks } from '../../standalone/key-locks.ts'
@@ -127,13 +128,17 @@ export class StoredEntries implements Entries {
 
   /** Waits if the store is too far behind. Writers pass in the order in which they came, and must hold no lock. */
   admit(writes: number): Promise<void> {
+    const isFull = async (): Promise<boolean> => (await this.#parts.pending.size()) >= MOST_PENDING.keys
     return this.#door.run(async () => {
       this.#uncounted += writes
       if (this.#uncounted >= COUNT_EVERY_WRITES) {
         this.#uncounted = 0
-        this.#isBehind ||= (await this.#parts.pending.size()) >= MOST_PENDING.keys
+        this.#isBehind ||= await isFull()
       }
-      if (this.#isBehind) await this.flush()
+      if (!this.#isBehind) return
+      await this.flush().catch(async (error) => {
+        if (!hasCode(error, 'REJECTED') || (await isFull())) throw error
+      })
       this.#isBehind = false
     })
   }
