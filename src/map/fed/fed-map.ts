@@ -200,17 +200,19 @@ export class FedMap<V = RowObject> extends EmbeddedMap<V, Key> {
   async *#pagesOf(ids: readonly string[]): AsyncGenerator<MapRow[]> {
     for (let start = 0; start < ids.length; start += ROWS_PER_PAGE) {
       if (start > 0) await setImmediate()
-      const rows = await Promise.all(ids.slice(start, start + ROWS_PER_PAGE).map((id) => this.#rowOfId(id)))
+      const { config, memory } = this.#host
+      // A large query must not push out the hot rows.
+      const keeps = config['max-size']['max-size'] === 0 && this.store.sizeBytes < memory.unreadLimitBytes
+      const rows = await Promise.all(ids.slice(start, start + ROWS_PER_PAGE).map((id) => this.#rowOfId(id, keeps)))
       yield rows.filter((row) => row !== undefined)
     }
   }
 
-  /** What a query reads from the state is not kept, so that a large one leaves the hot rows alone. */
-  #rowOfId(id: string): MapRow | Promise<MapRow | undefined> {
+  #rowOfId(id: string, keeps: boolean): MapRow | Promise<MapRow | undefined> {
     const entry = this.store.peek(id)
     if (entry && this.isTrusted(entry)) return this.rowOf(entry, true)
     const key = keyOfId(id)
-    return this.#feed.get(key).then((row) => row && { key, row })
+    return (keeps ? this.#mirror.fetch(key) : this.#feed.get(key)).then((row) => row && { key, row })
   }
 
   #apply({ changes }: FeedCommit): void {

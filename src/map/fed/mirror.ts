@@ -23,6 +23,8 @@ import type { EntryStore } from '../store/entry-store.ts'
 import type { MemoryShare } from './memory-share.ts'
 
 const OVERTAKEN_ID_BYTES = 64
+/** A commit with more is part of a backlog, whose rows are mostly replaced before anyone reads them. */
+const MOST_LIVE_CHANGES = 1000
 
 export interface MirrorHost {
   readonly config: MapConfig
@@ -54,6 +56,12 @@ class ChangeSide implements Subject {
 
 function sideOf(change: NetChange, start: number, end: number): Subject | undefined {
   return start === end ? undefined : new ChangeSide(change, start, end)
+}
+
+/** With these, users expect to see each row come into memory, and go. */
+function asksForEveryRow(config: MapConfig): boolean {
+  const limits = [config['max-size']['max-size'], config['time-to-live-seconds'], config['max-idle-seconds']]
+  return config['hot-restart'].enabled || limits.some((limit) => limit > 0)
 }
 
 /** What is in memory of one set of shards. */
@@ -104,9 +112,10 @@ export class Mirror {
   }
 
   apply(changes: readonly NetChange[]): void {
-    const { store, memory } = this.#host
+    const { config, store, memory } = this.#host
     const indexes = this.#madeIndexes()
-    const { unreadLimitBytes } = memory
+    const unreadLimitBytes =
+      changes.length <= MOST_LIVE_CHANGES || asksForEveryRow(config) ? memory.unreadLimitBytes : 0
     for (const change of changes) {
       const { bytes, previousStart, rowStart, end } = change
       const id = idOf(bytes, change.keyStart, change.keyEnd)

@@ -1,35 +1,28 @@
+import { equalBytes } from '../../support/bytes.ts'
 import type { MapConfig } from '../config/schema.ts'
-import { Attribute, type QueryContext, type Subject } from '../query/attribute.ts'
-import { type Bounds, boundsOn, partsOfAnd } from '../query/bounds.ts'
+import { Attribute, type Found, type QueryContext, type Subject } from '../query/attribute.ts'
+import { boundsOn, partsOfAnd } from '../query/bounds.ts'
 import type { Predicate } from '../query/predicate.ts'
-import { HashValueIndex } from './hash-index.ts'
-import { OrderedValueIndex } from './ordered-index.ts'
-import type { ValueIndex } from './value-index.ts'
-
-interface Indexed {
-  readonly attribute: Attribute
-  readonly index: ValueIndex
-}
+import { ValueIndex } from './value-index.ts'
 
 /** Gives ids among which are all that pass, or undefined if that takes more than `most`. */
 type Search = (most: number) => string[] | undefined
 
-const NO_RANKS: readonly string[] = []
+const NO_VALUES: readonly Found[] = []
 const FIRST_TRY_IDS = 256
 
 /** All indexes of one map. They hold keys alone, so they stay whole whatever is evicted. */
 export class Indexes {
-  readonly #all: Indexed[]
+  readonly #all: ValueIndex[]
 
   constructor(config: MapConfig['indexes'], context: QueryContext) {
-    this.#all = Object.entries(config).map(([attribute, { ordered }]) => ({
-      attribute: new Attribute(attribute, context),
-      index: ordered ? new OrderedValueIndex() : new HashValueIndex(),
-    }))
+    this.#all = Object.entries(config).map(
+      ([name, { ordered }]) => new ValueIndex(new Attribute(name, context), ordered),
+    )
   }
 
   get sizeBytes(): number {
-    return this.#all.reduce((sum, { index }) => sum + index.sizeBytes, 0)
+    return this.#all.reduce((sum, index) => sum + index.sizeBytes, 0)
   }
 
   /** Whether values would be indexed as they are now, under other column types. */
@@ -38,12 +31,12 @@ export class Indexes {
   }
 
   update(id: string, before: Subject | undefined, after: Subject | undefined): void {
-    for (const { attribute, index } of this.#all) {
-      const old = before ? attribute.ranks(before) : NO_RANKS
-      const ranks = after ? attribute.ranks(after) : NO_RANKS
-      if (old.length === ranks.length && old.every((rank, i) => rank === ranks[i])) continue
-      for (const rank of old) index.remove(rank, id)
-      for (const rank of ranks) index.add(rank, id)
+    for (const index of this.#all) {
+      const old = before ? index.attribute.find(before) : NO_VALUES
+      const values = after ? index.attribute.find(after) : NO_VALUES
+      if (old.length === 1 && values.length === 1 && isSpelledAlike(old[0], values[0])) continue
+      for (const value of old) index.remove(value, id)
+      for (const value of values) index.add(value, id)
     }
   }
 
@@ -81,7 +74,7 @@ export class Indexes {
 
   #planAll(parts: readonly Predicate[]): Search | undefined {
     const searches = [
-      ...this.#all.flatMap((indexed) => searchesOf(indexed, parts)),
+      ...this.#all.flatMap((index) => searchesOf(index, parts)),
       ...parts.flatMap((part) => (part.op === 'or' && this.#plan(part)) || []),
     ]
     if (searches.length === 0) return undefined
@@ -90,14 +83,13 @@ export class Indexes {
   }
 }
 
-function searchesOf({ attribute, index }: Indexed, parts: readonly Predicate[]): Search[] {
-  return boundsOn(attribute, parts)
+function searchesOf(index: ValueIndex, parts: readonly Predicate[]): Search[] {
+  return boundsOn(index.attribute, parts)
     .filter((bounds) => index.serves(bounds))
-    .map((bounds) => (most) => idsWithin(index, bounds, most))
+    .map((bounds) => (most) => index.find(bounds, most))
 }
 
-function idsWithin(index: ValueIndex, bounds: Bounds, most: number): string[] | undefined {
-  const ids: string[] = []
-  for (const id of index.find(bounds)) if (ids.push(id) > most) return undefined
-  return ids
+function isSpelledAlike(a: Found, b: Found): boolean {
+  if (!a || !b) return a === b
+  return a.end - a.start === b.end - b.start && equalBytes(a.view, a.start, b.view, b.start, a.end - a.start)
 }

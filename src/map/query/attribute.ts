@@ -4,7 +4,7 @@ import { OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../../changelog/json-scanner.ts'
 import { parseValue, stringifyValue, type Value } from '../../changelog/values.ts'
 import { bareKeyJson, decodeKey } from '../keys.ts'
 import { ANY_ITEM, parsePath, printPath, type Step } from './path.ts'
-import { type JsonRange, NULL_RANK, rankOf, ranksByMeaning, wholeJson } from './rank.ts'
+import { type JsonRange, rankOf, ranksByMeaning, wholeJson } from './rank.ts'
 
 /** Computes an attribute. An array is several values, of which any may pass a test. */
 export type Extractor<V = Value, K = Value> = (value: V, key: K) => unknown
@@ -30,7 +30,7 @@ export function subjectOf(key: Buffer, row: Buffer, parsed?: () => Value): Subje
 }
 
 /** Undefined where the path leads to nothing. */
-type Found = JsonRange | undefined
+export type Found = JsonRange | undefined
 
 /** Finds one attribute in JSON, without building what it passes on the way. */
 export class Attribute {
@@ -72,17 +72,17 @@ export class Attribute {
     return `${ranksByMeaning(this.type) && this.type?.kind} ${this.#stepsToJsonText}`
   }
 
-  /** At least one. */
   ranks(subject: Subject): string[] {
-    return this.#find(subject).map((found) => (found ? rankOf(found, this.type) : NULL_RANK))
+    return this.find(subject).map((found) => rankOf(found, this.type))
   }
 
   /** Those of its values that are strings. */
   texts(subject: Subject): string[] {
-    return this.#find(subject).flatMap((found) => (found?.bytes[found.start] === QUOTE ? textOf(found) : []))
+    return this.find(subject).flatMap((found) => (found?.bytes[found.start] === QUOTE ? textOf(found) : []))
   }
 
-  #find(subject: Subject): Found[] {
+  /** At least one. */
+  find(subject: Subject): Found[] {
     const found: Found[] = []
     if (this.#isOfKey) this.#walk(this.#json.reset(Buffer.from(bareKeyJson(this.#shape, subject.key))), 0, found)
     else if (this.#extractor) this.#extract(this.#extractor, subject, found)

@@ -33,6 +33,12 @@ export function wholeJson(bytes: Buffer): JsonRange {
   return { bytes, view: viewOf(bytes), start: 0, end: bytes.length }
 }
 
+function jsonOf(value: Scalar): JsonRange {
+  return wholeJson(Buffer.from(stringifyValue(value)))
+}
+
+const NULL_JSON = jsonOf(null)
+
 export function isMoment(type: ColumnType | undefined): boolean {
   return type?.kind === 'timestamp' || type?.kind === 'timestamptz'
 }
@@ -51,20 +57,25 @@ function sortableMoment(text: string): string {
   return utc.toISOString().slice(0, -8) + second + `.${fraction}`.replace(/\.?0*$/, '')
 }
 
-export function rankOf({ bytes, view, start, end }: JsonRange, type: ColumnType | undefined): string {
+/** What is missing ranks as null does. */
+export function writeRank(value: JsonRange | undefined, type: ColumnType | undefined, out: ByteWriter): void {
+  const { bytes, view, start, end } = value ?? NULL_JSON
   if (isMoment(type) && bytes[start] === QUOTE) {
-    return rankOfScalar(sortableMoment(JSON.parse(bytes.toString('utf8', start, end))), undefined)
-  }
+    writeRank(jsonOf(sortableMoment(JSON.parse(bytes.toString('utf8', start, end)))), undefined, out)
+  } else writeKeyPart(bytes, view, start, end, type?.kind === 'decimal', out)
+}
+
+export function rankOf(value: JsonRange | undefined, type: ColumnType | undefined): string {
   scratch.length = 0
-  writeKeyPart(bytes, view, start, end, type?.kind === 'decimal', scratch)
+  writeRank(value, type, scratch)
   return idOf(scratch.bytes, 0, scratch.length)
 }
 
 export function rankOfScalar(value: Scalar, type: ColumnType | undefined): string {
-  return rankOf(wholeJson(Buffer.from(stringifyValue(value))), type)
+  return rankOf(jsonOf(value), type)
 }
 
-export const NULL_RANK: string = rankOfScalar(null, undefined)
+const NULL_RANK = rankOfScalar(null, undefined)
 
 /** The ranks of all values of one's type. A type's tags share their upper four bits. Nothing compares with null. */
 export function typeRange(rank: string): RankRange {

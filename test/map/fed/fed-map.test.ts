@@ -144,7 +144,7 @@ it('stays inside the memory budget, and gives up indexes that do not fit', async
   }
   await grow(0, 1000)
   expect([map.stats().evictions > 0, map.stats().indexBytes > 0, logs]).toEqual([true, true, []])
-  for (let id = 1000; id < 12_000; id++) feed.commit(id, { n: id })
+  for (let id = 1000; id < 20_000; id++) feed.commit(id, { n: id })
   expect([map.stats().indexBytes, logs.length]).toEqual([0, 1])
   expect(await toArray(map.keys('n = 11000'))).toEqual([11_000])
   await map.close()

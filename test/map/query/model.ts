@@ -2,7 +2,10 @@ import fc from 'fast-check'
 import { type Predicate, Predicates } from '../../../src/map/query/predicate.ts'
 
 const text = fc.string({ unit: fc.constantFrom('a', 'b', 'A', '\0', "'", '%', '\\', 'é', '😀'), maxLength: 3 })
+/** Around the length at which an index cuts a value short. */
+const longText = text.map((end) => 'a'.repeat(61) + end)
 const scalar = fc.oneof(
+  longText,
   fc.constantFrom(null, true, false, 1.5, -0.25, 1e21, 100),
   fc.integer({ min: -2, max: 3 }),
   text,

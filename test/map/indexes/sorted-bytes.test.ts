@@ -1,0 +1,38 @@
+import fc from 'fast-check'
+import { expect, it } from 'vitest'
+import { SortedBytes } from '../../../src/map/indexes/sorted-bytes.ts'
+import { ByteWriter } from '../../../src/support/bytes.ts'
+import { SEEDED } from '../../changelog/json-arbitraries.ts'
+import { seeded } from '../../support/scratch.ts'
+
+function written(text: string) {
+  const writer = new ByteWriter(1)
+  writer.buffer(Buffer.from(text, 'latin1'))
+  return writer
+}
+
+it('is a sorted set, as pages split and empty', () => {
+  fc.assert(
+    fc.property(fc.nat(), (seed) => {
+      const random = seeded(seed)
+      const someText = () =>
+        Array.from({ length: random(300) === 0 ? 2000 : random(10) }, () => '\0\x01\x7f\x80\xff'[random(5)]).join('')
+      const set = new SortedBytes()
+      let model: string[] = []
+      for (const keptShare of [0.9, 0.3, 0]) {
+        const added = Array.from({ length: 1200 }, someText)
+        for (const text of added) set.add(written(text), text.length % 256)
+        model = [...new Set([...model, ...added])].sort()
+        const count = Math.ceil(model.length * (1 - keptShare))
+        const gone = model.splice(random(2) * random(model.length - count + 1), count)
+        for (const text of [...gone, 'absent']) set.delete(written(text), text.length % 256)
+        for (const from of ['', someText(), model[0] ?? '']) {
+          const right = model.filter((text) => text >= from).map((text) => ({ text, mark: text.length % 256 }))
+          expect(JSON.stringify([...set.from(written(from))])).toBe(JSON.stringify(right))
+        }
+      }
+      expect(set.sizeBytes).toBe(0)
+    }),
+    { ...SEEDED, numRuns: 12 },
+  )
+})
