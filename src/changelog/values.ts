@@ -1,5 +1,6 @@
+import { LIMITS } from '../support/limits.ts'
+import { MOST_PLAIN_DIGITS, outlineOf } from './json-outline.ts'
 import { JsonReader } from './json-reader.ts'
-import { LETTER_F, LETTER_N, LETTER_T, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from './json-scanner.ts'
 
 /** A number with a fraction or an exponent that no double holds exactly. */
 export class ExactNumber {
@@ -23,6 +24,8 @@ export type Value = null | boolean | string | number | bigint | ExactNumber | Va
 export type RowObject = { [column: string]: Value }
 
 const reader = new JsonReader()
+/** A number from this one on is long, so it can stand for another while a text is parsed. */
+const FIRST_STAND_IN = 10 ** MOST_PLAIN_DIGITS
 const NUMBER = /^(-?)(\d+)(?:\.(\d+))?(?:[eE]([+-]?\d+))?$/
 
 /** One spelling for each numeric value, or undefined if the text is no number. */
@@ -40,38 +43,46 @@ export function canonicalNumber(text: string): string | undefined {
 
 /** As `JSON.parse`, but no number is rounded. */
 export function parseValue(bytes: Buffer, start = 0, end = bytes.length): Value {
-  reader.reset(bytes, start, end).skipValue()
-  reader.finish()
-  return readValue(reader.reset(bytes, start, end))
+  const { depth, longNumbers } = outlineOf(bytes, start, end)
+  // A stand-in would hide a fault in its number.
+  if (longNumbers.length > 0 || depth > LIMITS.nestingDepth) check(bytes, start, end)
+  const exact: Value[] = []
+  let [text, taken] = ['', start]
+  for (const [from, to] of longNumbers) {
+    const number = exactNumber(bytes.toString('latin1', from, to))
+    if (typeof number === 'number' && number < FIRST_STAND_IN) continue
+    text += `${bytes.toString('utf8', taken, from)}${FIRST_STAND_IN + exact.length}`
+    exact.push(number)
+    taken = to
+  }
+  text += bytes.toString('utf8', taken, end)
+  // Decoding puts this in place of what is not UTF-8.
+  if (text.includes('\ufffd')) check(bytes, start, end)
+  try {
+    return exact.length === 0 ? JSON.parse(text) : withExactNumbers(JSON.parse(text), exact)
+  } catch (error) {
+    check(bytes, start, end)
+    throw error
+  }
 }
 
 export function parseRowObject(bytes: Buffer, start = 0, end = bytes.length): RowObject {
   return parseValue(bytes, start, end) as RowObject
 }
 
-function readValue(json: JsonReader): Value {
-  switch (json.peek()) {
-    case QUOTE:
-      return json.readString()
-    case OPEN_OBJECT: {
-      const fields: [string, Value][] = []
-      json.enterObject()
-      for (let name = json.nextName(); name !== undefined; name = json.nextName()) fields.push([name, readValue(json)])
-      // Assignment would take a field named __proto__ for the prototype.
-      return Object.fromEntries(fields)
-    }
-    case OPEN_ARRAY: {
-      const items: Value[] = []
-      for (json.enterArray(); json.nextItem(); ) items.push(readValue(json))
-      return items
-    }
-    case LETTER_N:
-    case LETTER_T:
-    case LETTER_F:
-      return JSON.parse(json.readJson())
-    default:
-      return exactNumber(json.readJson())
-  }
+/** Throws what is wrong with the text, in the words that a message gets. */
+function check(bytes: Buffer, start: number, end: number): void {
+  reader.reset(bytes, start, end).skipValue()
+  reader.finish()
+}
+
+/** A reviver would do the same, at several times the cost. */
+function withExactNumbers(value: Value, exact: readonly Value[]): Value {
+  if (typeof value === 'number') return value < FIRST_STAND_IN ? value : exact[value - FIRST_STAND_IN]
+  if (typeof value !== 'object' || value === null) return value
+  const members = value as RowObject
+  for (const name of Object.keys(members)) members[name] = withExactNumbers(members[name], exact)
+  return value
 }
 
 function exactNumber(text: string): number | bigint | ExactNumber {

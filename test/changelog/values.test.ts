@@ -48,3 +48,22 @@ test('__proto__ is a field like any other', () => {
   const parsed = parse('{"__proto__":{"admin":true}}') as any
   expect([Object.keys(parsed), parsed.admin]).toEqual([['__proto__'], undefined])
 })
+
+test('a number that looks like a stand-in stays itself, and so does one in a string', () => {
+  const json =
+    '{"__proto__":1e400,"a":[1000000000000000,1e15,-1e15,999999999999999],"b":"\\"1e400","a2":9007199254740993}'
+  expect(stringifyValue(parse(json))).toBe(json.replaceAll('1e15', '1000000000000000'))
+})
+
+test.each([
+  ['{"a":}', 'expected a value at byte 6'],
+  ['[012345678901234567890]', 'leading zero'],
+  ['1e99999999999', 'exponent'],
+  ['['.repeat(100_000) + ']'.repeat(100_000), 'nest deeper'],
+  ['"\xff"', 'not valid UTF-8'],
+  ['', 'expected a value'],
+])('a text that is not sound is bad data (%#)', (json, cause) => {
+  expect(() => parseValue(Buffer.from(json, 'latin1'))).toThrow(
+    expect.objectContaining({ code: 'BAD_DATA', message: expect.stringContaining(cause) }),
+  )
+})
