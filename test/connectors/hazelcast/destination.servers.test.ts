@@ -113,6 +113,20 @@ describe('losses', () => {
     expect([await third.isLevel(), third.lost.length > 0]).toEqual([true, true])
   })
 
+  test('a map that another state wrote stops the sink, until a rebuild brings it level', async () => {
+    const { map, host, outbox } = await feed()
+    host.commit(put(1, 'old'), put(2, 'old'))
+    await outbox.settled()
+    await outbox.close()
+    const lost = await feed({ map, host: Object.assign(new FakeHost(), { stateId: 'state-2' }) })
+    await expect(lost.outbox.settled()).rejects.toMatchObject({ code: 'STATE_LOST' })
+    const rebuilt = Object.assign(new FakeHost(), { stateId: 'state-3', isRebuilt: true })
+    rebuilt.commit(put(2, 'new'))
+    const { outbox: again, isLevel } = await feed({ map, host: rebuilt })
+    await again.settled()
+    expect(await isLevel()).toBe(true)
+  })
+
   test('verify finds what others wrote, and a key that could never be deleted stops a resync', async () => {
     const { map, host, outbox, link, isLevel } = await feed()
     host.commit(put('a', 1), put('b', 2))
