@@ -47,7 +47,6 @@ export function canalJson(options: FormatOptions, context: FormatContext): Forma
 class CanalJson implements Format {
   readonly #context: FormatContext
   readonly #json = new JsonReader()
-  /** A reader guesses each row's columns from its last row's, and old rows have other columns. */
   readonly #oldJson = new JsonReader()
   readonly #tables = new Tables('cdc', { hasWholeRows: true })
   readonly #databases = repeatedText()
@@ -81,10 +80,8 @@ class CanalJson implements Format {
     json.enterObject()
     for (let field = json.nextField(FIELDS); field; field = json.nextField(FIELDS)) {
       if (field === 'data') data = readRows(json)
-      else if (field === 'old') {
-        old = readRows(this.#oldJson.reset(message.bytes, message.valueStart, message.valueEnd).skipTo(json.at))
-        json.skipTo(this.#oldJson.at)
-      } else if (field === 'type' && json.peek() === QUOTE) type = json.readWord(TYPES)
+      else if (field === 'old') old = json.readWith(this.#oldJson, readRows)
+      else if (field === 'type' && json.peek() === QUOTE) type = json.readWord(TYPES)
       else if (field === 'database') database = this.#databases.read(json)
       else if (field === 'table') name = this.#tableNames.read(json)
       else if (field === 'pkNames') key = this.#keys.read(json)

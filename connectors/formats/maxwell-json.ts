@@ -44,6 +44,7 @@ export function maxwellJson(options: FormatOptions, context: FormatContext): For
 class MaxwellJson implements Format {
   readonly #context: FormatContext
   readonly #json = new JsonReader()
+  readonly #oldJson = new JsonReader()
   readonly #tables = new Tables('cdc', { hasWholeRows: true })
   readonly #databases = repeatedText()
   readonly #tableNames = repeatedText()
@@ -73,7 +74,7 @@ class MaxwellJson implements Format {
     for (let field = json.nextField(FIELDS); field; field = json.nextField(FIELDS)) {
       const first = json.peek()
       if (field === 'data' && first === OPEN_OBJECT) data = json.readRow()
-      else if (field === 'old' && first === OPEN_OBJECT) old = json.readRow()
+      else if (field === 'old' && first === OPEN_OBJECT) old = json.readWith(this.#oldJson, readRow)
       else if (field === 'type' && first === QUOTE) type = json.readWord(TYPES)
       else if (field === 'database') database = this.#databases.read(json)
       else if (field === 'table') name = this.#tableNames.read(json)
@@ -117,6 +118,10 @@ class MaxwellJson implements Format {
     }
     return byTable.get(table)
   }
+}
+
+function readRow(json: JsonReader): Row {
+  return json.readRow()
 }
 
 /** As in `mysql-bin.000012:4711`. */

@@ -132,6 +132,16 @@ export class JsonReader extends JsonScanner {
     return this.bytes.toString('utf8', start, this.at)
   }
 
+  /**
+   * Has another reader take the next value. A reader guesses each row's columns from its last row's, so rows that have
+   * other columns are read sooner by one of their own.
+   */
+  readWith<T>(other: JsonReader, read: (json: JsonReader) => T): T {
+    const value = read(other.reset(this.bytes, this.start, this.end).skipTo(this.at))
+    this.at = other.at
+    return value
+  }
+
   readRowOrNull(): Row | undefined {
     return this.takeNull() ? undefined : this.readRow()
   }

@@ -57,7 +57,7 @@ export class JsonScanner {
   /** The next byte to read. */
   at = 0
   end = 0
-  #start = 0
+  protected start = 0
   #isKnownUtf8 = false
   /** Where the last line break between two tokens was. */
   lineBreakAt = -1
@@ -67,7 +67,7 @@ export class JsonScanner {
       this.bytes = bytes
       this.view = viewOf(bytes)
     }
-    this.#start = start
+    this.start = start
     this.at = start
     this.end = end
     this.#isKnownUtf8 = false
@@ -230,7 +230,7 @@ export class JsonScanner {
   }
 
   #requireUtf8(): void {
-    if (!isUtf8(this.bytes.subarray(this.#start, this.end))) throw badData('not valid UTF-8')
+    if (!isUtf8(this.bytes.subarray(this.start, this.end))) throw badData('not valid UTF-8')
     this.#isKnownUtf8 = true
   }
 
@@ -320,6 +320,6 @@ export class JsonScanner {
   unexpected(expected: string): UpsinkError {
     const ahead = this.bytes.toString('utf8', this.at, Math.min(this.at + 12, this.end))
     const found = ahead === '' ? 'the end of the message' : JSON.stringify(ahead)
-    return badData(`expected ${expected} at byte ${this.at - this.#start + 1} of the JSON, but found ${found}`)
+    return badData(`expected ${expected} at byte ${this.at - this.start + 1} of the JSON, but found ${found}`)
   }
 }
