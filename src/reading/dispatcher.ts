@@ -1,7 +1,8 @@
 import { firstValueFrom, merge, timer } from 'rxjs'
 import type { Shards } from '../service/shards.ts'
 import { hasCode, UpsinkError } from '../support/errors.ts'
-import { type Calls, type Questions, READS, type Streams } from './calls.ts'
+import type { Calls, Questions, Streams } from './calls.ts'
+import { type Need, needOf, servingShard } from './serving-shard.ts'
 
 /** How long a call waits for a shard that is moving. */
 const PATIENCE_MS = 10_000
@@ -29,14 +30,13 @@ export class Dispatcher implements Calls {
   }
 
   /** The empty string is this instance. */
-  #placeOf(name: keyof Questions | keyof Streams, shard: number): string | undefined {
+  #placeOf(need: Need, shard: number): string | undefined {
     const shards = this.#shards
-    const isHere = READS.has(name) ? shards.readable(shard) : shards.runners.some(({ local }) => local.index === shard)
-    return isHere || !shards.isShared ? '' : shards.ownerUrl(shard)
+    return !shards.isShared || servingShard(shards, need, shard) ? '' : shards.ownerUrl(shard)
   }
 
-  #callsFor(name: keyof Questions | keyof Streams, shards: readonly number[]): Calls {
-    const [place, ...others] = shards.map((shard) => this.#placeOf(name, shard))
+  #callsFor(need: Need, shards: readonly number[]): Calls {
+    const [place, ...others] = shards.map((shard) => this.#placeOf(need, shard))
     if (place === undefined || others.some((other) => other !== place)) throw moving(this.#sink, shards[0])
     return place === '' ? this.#local : this.#remote(place)
   }
@@ -57,7 +57,7 @@ export class Dispatcher implements Calls {
   }
 
   ask<Name extends keyof Questions>(name: Name, shard: number, given: Questions[Name][0]): Promise<Questions[Name][1]> {
-    return this.#patiently(() => this.#callsFor(name, [shard]).ask(name, shard, given))
+    return this.#patiently(() => this.#callsFor(needOf(name, given), [shard]).ask(name, shard, given))
   }
 
   askAll<Name extends keyof Questions>(name: Name, given: Questions[Name][0]): Promise<Questions[Name][1][]> {
@@ -71,7 +71,7 @@ export class Dispatcher implements Calls {
     given: Streams[Name][0],
     signal?: AbortSignal,
   ): AsyncIterable<Streams[Name][1]> {
-    return this.#begun(() => this.#callsFor(name, shards).stream(name, shards, given, signal), signal)
+    return this.#begun(() => this.#callsFor(needOf(name, given), shards).stream(name, shards, given, signal), signal)
   }
 
   /** One stream from each instance, for all the shards that it has, made into one. */
@@ -83,10 +83,12 @@ export class Dispatcher implements Calls {
     return this.#begun(() => {
       const byPlace = new Map<string | undefined, number[]>()
       for (const shard of this.allShards) {
-        const place = this.#placeOf(name, shard)
+        const place = this.#placeOf(needOf(name, given), shard)
         byPlace.set(place, [...(byPlace.get(place) ?? []), shard])
       }
-      return join([...byPlace.values()].map((shards) => this.#callsFor(name, shards).stream(name, shards, given)))
+      return join(
+        [...byPlace.values()].map((shards) => this.#callsFor(needOf(name, given), shards).stream(name, shards, given)),
+      )
     })
   }
 

@@ -8,9 +8,10 @@ import type { LocalShard } from '../service/local-shard.ts'
 import type { Shards } from '../service/shards.ts'
 import type { SinkRunner } from '../service/sink-runner.ts'
 import { hasCode, UpsinkError } from '../support/errors.ts'
-import { type Calls, type Questions, READS, type RowQuery, type Streams } from './calls.ts'
+import type { Calls, Questions, RowQuery, Streams } from './calls.ts'
 import { moving } from './dispatcher.ts'
 import { filterPages, limitPages, mergePages, type Pages } from './merge-pages.ts'
+import { type Need, needOf, servingShard } from './serving-shard.ts'
 
 /** How this process applies a text filter to a sink. */
 export interface RowSearch {
@@ -109,20 +110,15 @@ export class LocalCalls implements Calls {
     return runner
   }
 
-  #find(name: keyof Questions | keyof Streams, index: number): LocalShard | undefined {
-    if (READS.has(name) || !this.#shards.isShared) return this.#shards.readable(index)
-    return this.#shards.runners.find(({ local }) => local.index === index)?.local
-  }
-
-  #take(name: keyof Questions | keyof Streams, index: number): LocalShard {
-    const shard = this.#find(name, index)
+  #take(need: Need, index: number): LocalShard {
+    const shard = servingShard(this.#shards, need, index)
     if (!shard) throw moving(this.#sink, index)
     return shard
   }
 
   /** Whatever came of a call, it does not count if its shard went meanwhile: a new owner may know better. */
-  #checkStillHere(name: keyof Questions | keyof Streams, shard: LocalShard): void {
-    if (this.#find(name, shard.index) !== shard) throw moving(this.#sink, shard.index)
+  #checkStillHere(need: Need, shard: LocalShard): void {
+    if (servingShard(this.#shards, need, shard.index) !== shard) throw moving(this.#sink, shard.index)
   }
 
   async ask<Name extends keyof Questions>(
@@ -131,11 +127,12 @@ export class LocalCalls implements Calls {
     given: Questions[Name][0],
   ): Promise<Questions[Name][1]> {
     if (!Object.hasOwn(this.#answerers, name)) throw unknownCall(name)
-    const shard = this.#take(name, index)
+    const need = needOf(name, given)
+    const shard = this.#take(need, index)
     try {
       return await this.#answerers[name](shard, given)
     } finally {
-      this.#checkStillHere(name, shard)
+      this.#checkStillHere(need, shard)
     }
   }
 
@@ -146,14 +143,15 @@ export class LocalCalls implements Calls {
     signal?: AbortSignal,
   ): AsyncIterable<Streams[Name][1]> {
     if (!Object.hasOwn(this.#streamers, name)) throw unknownCall(name)
-    const shards = indexes.map((index) => this.#take(name, index))
+    const need = needOf(name, given)
+    const shards = indexes.map((index) => this.#take(need, index))
     try {
       for await (const item of this.#streamers[name](shards, given, signal)) {
-        for (const shard of shards) this.#checkStillHere(name, shard)
+        for (const shard of shards) this.#checkStillHere(need, shard)
         yield item
       }
     } finally {
-      for (const shard of shards) this.#checkStillHere(name, shard)
+      for (const shard of shards) this.#checkStillHere(need, shard)
     }
   }
 }
