@@ -16,6 +16,8 @@ export interface Input {
   readonly spelling: Spelling
   readonly schemas: readonly unknown[] | undefined
   readonly count: number
+  /** An update holds two. */
+  readonly rowImages: number
   /** The fingerprints of the right table's rows. */
   readonly table: ReadonlySet<string>
 }
@@ -31,8 +33,10 @@ export function writeInput(dir: string, name: string, options: Options): Input {
   const pending: Buffer[] = []
   const flush = (): void => writeFileSync(descriptor, Buffer.concat(pending.splice(0)))
   let count = 0
+  let rowImages = 0
   for (const event of changelog.events(options.messages)) {
     const value = writer.value(event, count++)
+    rowImages += event.before && event.after ? 2 : 1
     if (job === 'file') pending.push(Buffer.from(`${value}\n`))
     else {
       // The key is the upstream one, but each sink key keeps to one partition, so that the right table is known.
@@ -47,7 +51,7 @@ export function writeInput(dir: string, name: string, options: Options): Input {
   closeSync(descriptor)
   const table = new Set<string>()
   for (const row of changelog.table()) table.add(fingerprint(shape, writer.stored?.(row) ?? row))
-  return { name, file, spelling, schemas: writer.schemas, count, table }
+  return { name, file, spelling, schemas: writer.schemas, count, rowImages, table }
 }
 
 function record(partition: number, key: Buffer, value: Buffer): Buffer {

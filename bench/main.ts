@@ -3,6 +3,7 @@ import { runFlink } from './flink.ts'
 import { type Options, parseOptions, USAGE } from './options.ts'
 import type { Timing } from './processes.ts'
 import { Stage } from './stage.ts'
+import { runStreams } from './streams.ts'
 import { restartUpsink, runUpsink } from './upsink.ts'
 
 /** Gives the exit code. */
@@ -30,7 +31,8 @@ export async function main(args: string[]): Promise<number> {
 }
 
 async function compare(stage: Stage): Promise<number> {
-  const { title, messages, seed, runs, backend } = stage.options
+  const { job, title, messages, seed, runs, backend } = stage.options
+  const [peerName, runPeer] = job === 'cluster' ? ['Kafka Streams', runStreams] : [`Flink on ${backend}`, runFlink]
   const input = await stage.addInput('input')
   const { asJson } = input.spelling
   const other = asJson
@@ -40,10 +42,10 @@ async function compare(stage: Stage): Promise<number> {
   const peer: Timing[] = []
   for (let run = 0; run < runs; run++) {
     own.push(await runUpsink(stage, input))
-    peer.push(await (asJson ? runUpsink(stage, other) : runFlink(stage, other, input)))
+    peer.push(await (asJson ? runUpsink(stage, other) : runPeer(stage, other, input)))
   }
   const rate = ({ durationMs }: Timing): number => Math.round(input.count / durationMs)
-  const peerRate = report(`${title}: ${asJson ? 'upsink on JSON' : `Flink on ${backend}`}`, peer, rate, 'k messages/s')
+  const peerRate = report(`${title}: ${asJson ? 'upsink on JSON' : peerName}`, peer, rate, 'k messages/s')
   const ratio = report(`${title}: upsink`, own, rate, 'k messages/s') / peerRate
   console.log(`${title}: ${ratio.toFixed(2)}x`)
   return ratio

@@ -3,10 +3,10 @@ import { SHAPES, type Shape } from './shapes.ts'
 import { SPELLINGS } from './spellings.ts'
 import { WORKLOADS, type Workload } from './workloads.ts'
 
-const JOBS = ['file', 'kafka', 'postgres', 'restart'] as const
+const JOBS = ['file', 'kafka', 'postgres', 'cluster', 'restart'] as const
 const listed = (table: object): string => Object.keys(table).join('|')
 
-export const USAGE = `Times upsink beside Flink on the same seeded changelog, in turns, and checks the tables.
+export const USAGE = `Times upsink beside Flink, or Kafka Streams, on the same seeded changelog, in turns, and checks the tables.
 Needs a JDK and Maven, and for the postgres job PostgreSQL's server. It starts all servers itself, on loopback.
 
   npm run bench -- JOB WORKLOAD [OPTION...]
@@ -14,6 +14,7 @@ Needs a JDK and Maven, and for the postgres job PostgreSQL's server. It starts a
 JOB       file       replay --state, beside Flink SQL reading the file into a discarding sink
           kafka      topic to compacted topic, exactly once on both sides
           postgres   topic to table, beside Flink's JDBC sink
+          cluster    as kafka, by one instance with cluster.enabled, beside Kafka Streams with exactly_once_v2
           restart    upsink alone: the time from a start after SIGKILL until /ready (wide has a million keys)
 WORKLOAD  ${listed(WORKLOADS)}
 
@@ -27,7 +28,7 @@ WORKLOAD  ${listed(WORKLOADS)}
   --backend rocksdb|hashmap   Flink's state
   --at-least RATIO     exit with 1 below this ratio
 
-upsink is timed as a whole cold process. Flink's job is timed inside a JVM that an earlier job has warmed; its start
+upsink is timed as a whole cold process. The peer's job is timed inside a JVM that an earlier job has warmed; Flink's start
 still counts, so runs of under two million messages flatter upsink. Trust only ratios from one run.`
 
 export interface Options {
@@ -64,7 +65,10 @@ export function parseOptions(args: string[]): Options {
   const shape = oneOf('--shape', keysOf(SHAPES), values.shape ?? (format === 'schema' ? 'typed' : 'orders'))
   const match = oneOf('--match', ['row', 'key'] as const, values.match ?? 'row')
   const workload = WORKLOADS[workloadName]
-  if (!SPELLINGS[format].jobs.includes(job)) throw new Error(`--format ${format} is for ${SPELLINGS[format].jobs}`)
+  if (job === 'cluster' && (format !== 'debezium' || shape !== 'orders' || match !== 'row'))
+    throw new Error('the Kafka Streams job takes only the default format, shape and match')
+  if (job !== 'cluster' && !SPELLINGS[format].jobs.includes(job))
+    throw new Error(`--format ${format} is for ${SPELLINGS[format].jobs}`)
   if (match === 'key' && workload.depth > 1) throw new Error('the deep workloads need --match row')
   if (job === 'postgres' && shape === 'nested') throw new Error("Flink's JDBC sink takes no nested values")
   const variants = [values.format, values.shape, values.match && `match ${match}`].filter(Boolean)

@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { type RegistryServer, startRegistry } from '../test/connectors/formats/registry-server.ts'
-import { type KafkaServer, startKafka } from '../test/services/kafka.ts'
+import { type KafkaOptions, type KafkaServer, startKafka } from '../test/services/kafka.ts'
 import { type Postgres, startPostgres } from '../test/services/postgres.ts'
 import { JAVA_LAUNCHER } from '../test/services/process.ts'
 import { checkTable, type Input, writeInput } from './input.ts'
@@ -10,7 +10,7 @@ import type { Options } from './options.ts'
 import { linesOf, measure } from './processes.ts'
 
 /** The launcher takes a folder's path from its own. */
-export const javaPeer = (name: 'flink' | 'topics'): string => `../../bench/${name}`
+export const javaPeer = (name: 'flink' | 'streams' | 'topics'): string => `../../bench/${name}`
 
 /** The folder, the servers, the inputs and the outputs of one benchmark. */
 export class Stage {
@@ -29,9 +29,9 @@ export class Stage {
     return this.kafka?.brokers.join(',') ?? ''
   }
 
-  async open(): Promise<void> {
+  async open(properties: KafkaOptions['properties'] = {}): Promise<void> {
     const { job } = this.options
-    if (job !== 'file') this.kafka = await startKafka({ jvmOptions: ['-Xmx1g'] })
+    if (job !== 'file') this.kafka = await startKafka({ jvmOptions: ['-Xmx1g'], properties })
     if (job === 'postgres') this.postgres = await startPostgres()
   }
 

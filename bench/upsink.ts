@@ -11,7 +11,7 @@ import { checkTable, type Input } from './input.ts'
 import { launch, linesOf, measure, peakMiBOf, type Timing } from './processes.ts'
 import type { Stage } from './stage.ts'
 
-const BIN = fileURLToPath(new URL('../dist/src/cli/main.js', import.meta.url))
+export const BIN = fileURLToPath(new URL('../dist/src/cli/main.js', import.meta.url))
 
 export async function runUpsink(stage: Stage, input: Input): Promise<Timing> {
   const output = await stage.addOutput()
@@ -48,7 +48,7 @@ export async function restartUpsink(stage: Stage, input: Input): Promise<Timing>
   return timing
 }
 
-async function untilReady(service: ChildProcess, port: number): Promise<ChildProcess> {
+export async function untilReady(service: ChildProcess, port: number): Promise<ChildProcess> {
   while (service.exitCode === null && service.signalCode === null) {
     const response = await fetch(`http://127.0.0.1:${port}/ready`).catch(() => undefined)
     await response?.arrayBuffer()
@@ -58,19 +58,27 @@ async function untilReady(service: ChildProcess, port: number): Promise<ChildPro
   throw new Error('upsink ended before it was ready')
 }
 
-async function kill(service: ChildProcess): Promise<void> {
-  service.kill('SIGKILL')
+export async function kill(service: ChildProcess, signal: NodeJS.Signals = 'SIGKILL'): Promise<void> {
+  service.kill(signal)
   await once(service, 'exit')
 }
 
-function writeConfig(stage: Stage, input: Input, name: string, port: number, destinations: object): string {
-  const { shape, match, strategy, memory } = stage.options
+export function writeConfig(
+  stage: Stage,
+  input: Input,
+  name: string,
+  port: number,
+  destinations: object,
+  group = name,
+): string {
+  const { job, shape, match, strategy, memory } = stage.options
   const registry = input.schemas && { url: stage.registry?.url }
   const source = { topics: [input.name], format: input.spelling.format, registry }
   const config = {
     state: { dir: join(stage.dir, name), memory },
-    kafka: { brokers: stage.kafka?.brokers, group: name },
+    kafka: { brokers: stage.kafka?.brokers, group },
     server: { port },
+    cluster: { enabled: job === 'cluster' },
     sinks: { orders: { source, key: shape.key, match, strategy, destinations } },
   }
   const path = join(stage.dir, `${name}.yaml`)

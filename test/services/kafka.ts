@@ -27,6 +27,8 @@ export interface KafkaServer {
   readonly brokers: string[]
   /** The port of each listener. */
   readonly ports: Readonly<Record<string, number>>
+  /** Has a folder for each partition. */
+  readonly logDir: string
   /** Stops and starts the broker on the same ports and data. */
   readonly process: ServerProcess
   /** Stops it for good, and removes its data. */
@@ -84,6 +86,7 @@ export async function startKafka(options: KafkaOptions = {}): Promise<KafkaServe
   return {
     brokers: [`127.0.0.1:${ports.PLAINTEXT}`],
     ports,
+    logDir: properties['log.dirs'],
     process: server,
     async close() {
       await server.stop()

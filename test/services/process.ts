@@ -85,6 +85,10 @@ export class ServerProcess {
     await once(child, 'exit')
   }
 
+  signal(signal: NodeJS.Signals): void {
+    this.#child?.kill(signal)
+  }
+
   async restart(signal?: NodeJS.Signals): Promise<void> {
     await this.stop(signal)
     await this.start()

@@ -17,14 +17,29 @@ export interface Exchange {
 
 export type ApiVersions = Record<number, { readonly minVersion: number; readonly maxVersion: number }>
 
+export type Api = Omit<Exchange['request'], 'encode'>
+
+interface QueuedRequest {
+  readonly entry: Api & {
+    readonly correlationId: number
+    resolve(response: { readonly payload: Buffer }): void
+    reject(error: Error): void
+  }
+  readonly expectResponse: true
+  sendRequest(): void
+}
+
 export interface KafkajsConnection {
   readonly requestQueue: {
     readonly pending: readonly unknown[]
+    push(request: QueuedRequest): void
+    maybeThrottle(durationMs: number): void
     scheduleCheckPendingRequests(): void
     fulfillRequest(response: { correlationId: number; size: number; payload: Buffer }): void
     rejectAll(error: Error): void
     destroy(): void
   }
+  nextCorrelationId(): number
   connect(): Promise<unknown>
   setVersions(versions: ApiVersions): void
   setSupportAuthenticationProtocol(isSupported: boolean): void

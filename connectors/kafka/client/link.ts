@@ -5,9 +5,9 @@ import type { KafkaConnection } from '../config.ts'
 import { type Calls, exchangeFor } from './calls.ts'
 import { Refusal } from './errors.ts'
 import { type Address, connectFramed } from './framed-socket.ts'
-import { type ApiVersions, type Exchange, type KafkajsConnection, quietConnection } from './kafkajs.ts'
+import { type Api, type ApiVersions, type KafkajsConnection, quietConnection } from './kafkajs.ts'
 import { saslOptions, tlsOptions } from './security.ts'
-import { exchangeOf, type OwnRequest } from './wire.ts'
+import { answerIn, frameOf, type OwnRequest } from './wire.ts'
 
 const CONNECT_TIMEOUT_MS = 10_000
 const REQUEST_TIMEOUT_MS = 40_000
@@ -69,11 +69,32 @@ export class Link {
 
   /** `about` names the topic, group or transaction in errors. */
   call<Name extends keyof Calls>(name: Name, fields: Calls[Name][0], about: string): Promise<Calls[Name][1]> {
-    return this.#send(exchangeFor(name, fields, about))
+    const exchange = exchangeFor(name, fields, about)
+    return this.#send(exchange.request, () => this.#connection.send(exchange) as Promise<Calls[Name][1]>)
   }
 
   request<Answer>(own: OwnRequest<Answer>): Promise<Answer> {
-    return this.#send(exchangeOf(own))
+    return this.#send(own, async () => {
+      const answer = answerIn(own, (await this.#enqueue(own)).payload)
+      this.#connection.requestQueue.maybeThrottle(answer.clientSideThrottleTime)
+      return answer
+    })
+  }
+
+  #enqueue(own: OwnRequest<unknown>): Promise<{ readonly payload: Buffer }> {
+    if (this.#failure) throw this.#failure
+    const socket = this.#socket as Socket
+    const correlationId = this.#connection.nextCorrelationId()
+    const frame = frameOf(own, correlationId, this.#access.settings['client-id'])
+    const sendRequest = (): void => {
+      socket.cork()
+      for (const part of frame) socket.write(part)
+      socket.uncork()
+    }
+    return new Promise((resolve, reject) => {
+      const entry = { ...own, correlationId, resolve, reject }
+      this.#connection.requestQueue.push({ entry, expectResponse: true, sendRequest })
+    })
   }
 
   close(): void {
@@ -121,17 +142,16 @@ export class Link {
       })
   }
 
-  async #send<Answer>(exchange: Exchange): Promise<Answer> {
-    const { apiName, apiKey, apiVersion } = exchange.request
+  async #send<Answer>({ apiName, apiKey, apiVersion }: Api, exchange: () => Promise<Answer>): Promise<Answer> {
     if (!this.speaks(apiKey, apiVersion)) {
       throw new Refusal(`${this.#broker} does not speak ${apiName} version ${apiVersion}. Use Kafka 2.4 or later.`)
     }
     return this.#guard(async () => {
       // Signs in again if the session is about to end.
       await this.#connection.authenticate().catch((error: Error) => this.#fail(error))
-      const answer = await this.#connection.send(exchange)
+      const answer = await exchange()
       this.#access.hasWorked = true
-      return answer as Answer
+      return answer
     })
   }
 

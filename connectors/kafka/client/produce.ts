@@ -5,7 +5,6 @@ import { describePartition } from './metadata.ts'
 
 const ALL_REPLICAS = -1
 const REPLICATION_TIMEOUT_MS = 30_000
-const ENVELOPE_BYTES = 300
 
 export interface Outgoing {
   readonly topic: string
@@ -25,7 +24,6 @@ export async function produce(
     apiKey: 0,
     apiVersion: 7,
     isFlexible: false,
-    sizeHintBytes: batches.reduce((sum, { bytes }) => sum + bytes.length + ENVELOPE_BYTES, ENVELOPE_BYTES),
     write(out) {
       out.string(transactionalId).int16(ALL_REPLICAS).int32(REPLICATION_TIMEOUT_MS)
       out.structures(

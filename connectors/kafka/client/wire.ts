@@ -2,17 +2,16 @@
 // "flexible" version lengths are varints, one too high so that zero is null, and each structure ends in tagged fields.
 
 import { ByteWriter, VarintReader, viewOf } from '../../../src/support/bytes.ts'
-import type { Exchange } from './kafkajs.ts'
 
 /** What a broker that has no topic ids is taken to say. */
 export const NO_TOPIC_ID = 'AAAAAAAAAAAAAAAAAAAAAA'
 
 export class WireWriter {
-  readonly #out: ByteWriter
+  readonly #parts: Buffer[] = []
   readonly #isFlexible: boolean
+  #out = new ByteWriter()
 
-  constructor(isFlexible: boolean, capacityBytes?: number) {
-    this.#out = new ByteWriter(capacityBytes)
+  constructor(isFlexible: boolean) {
     this.#isFlexible = isFlexible
   }
 
@@ -43,9 +42,11 @@ export class WireWriter {
     return this
   }
 
+  /** The value is not copied, so it must stay as it is until it has been sent. */
   bytes(value: Buffer): this {
     this.#length(value.length, 4)
-    this.#out.buffer(value)
+    this.#parts.push(this.#out.written(), value)
+    this.#out = new ByteWriter()
     return this
   }
 
@@ -62,8 +63,8 @@ export class WireWriter {
     return this.#isFlexible ? this.int8(0) : this
   }
 
-  written(): Buffer {
-    return this.#out.written()
+  written(): Buffer[] {
+    return [...this.#parts, this.#out.written()]
   }
 
   #integer(value: number, size: number): this {
@@ -173,25 +174,23 @@ export interface OwnRequest<Answer> {
   readonly apiKey: number
   readonly apiVersion: number
   readonly isFlexible: boolean
-  readonly sizeHintBytes?: number
   write(out: WireWriter): void
   /** kafkajs holds later requests back for as long as a quota asks. */
   read(from: WireReader): Answer & { readonly clientSideThrottleTime: number }
 }
 
-/** kafkajs knows only the old headers. A flexible one just adds tagged fields, so those are handled with the body. */
-export function exchangeOf<Answer>(own: OwnRequest<Answer>): Exchange {
-  const { apiName, apiKey, apiVersion, isFlexible } = own
-  const out = new WireWriter(isFlexible, own.sizeHintBytes).noTags()
-  own.write(out)
-  const body = out.noTags().written()
-  const decode = (payload: Buffer): Answer => {
-    const from = new WireReader(payload, isFlexible)
-    from.tags()
-    return own.read(from)
-  }
-  return {
-    request: { apiName, apiKey, apiVersion, encode: async () => ({ buf: body, buffer: body }) },
-    response: { decode, parse: (answer) => answer },
-  }
+/** The whole frame, in parts. kafkajs would copy a request three times over, which costs more than sending it. */
+export function frameOf(own: OwnRequest<unknown>, correlationId: number, clientId: string): Buffer[] {
+  const header = new WireWriter(false).int16(own.apiKey).int16(own.apiVersion).int32(correlationId).string(clientId)
+  // A flexible header only adds tagged fields, so those are handled with the body.
+  const body = new WireWriter(own.isFlexible).noTags()
+  own.write(body)
+  const parts = [...header.written(), ...body.noTags().written()]
+  return [...new WireWriter(false).int32(parts.reduce((sum, { length }) => sum + length, 0)).written(), ...parts]
+}
+
+export function answerIn<Answer>(own: OwnRequest<Answer>, payload: Buffer): ReturnType<OwnRequest<Answer>['read']> {
+  const from = new WireReader(payload, own.isFlexible)
+  from.tags()
+  return own.read(from)
 }

@@ -6,12 +6,10 @@ import { REMOVED } from '../../state/record-cache.ts'
 import type { Shard } from '../../state/shard.ts'
 import type { Slot } from '../../state/slot.ts'
 import { viewOf } from '../../support/bytes.ts'
-import { parseEntry } from './entries.ts'
+import { type Entry, entryIn } from './entries.ts'
 import { LINK_KEY_HEADER_BYTES, TAG } from './format.ts'
 import { LARGE_FROM_BYTES } from './large-records.ts'
 import { applyPatch } from './patch.ts'
-
-export type Entry = Omit<Commit, 'records'>
 
 const NOTHING: Buffer = Buffer.alloc(0)
 
@@ -41,7 +39,7 @@ export class Collector {
     const tag = bytes[keyStart]
     if (tag !== TAG.link && tag !== TAG.entry) this.#addRecord(message)
     else if (valueStart === ABSENT) return
-    else if (tag === TAG.entry) this.#entries.push(parseEntry(bytes.subarray(valueStart, valueEnd)))
+    else if (tag === TAG.entry) this.#entries.push(entryIn(message))
     else this.#addLink(bytes.subarray(keyStart + LINK_KEY_HEADER_BYTES, keyEnd), bytes.subarray(valueStart, valueEnd))
   }
 

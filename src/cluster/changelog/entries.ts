@@ -1,5 +1,6 @@
+import type { Message } from '../../changelog/message.ts'
 import type { Commit } from '../../state/commit.ts'
-import { ENTRY_HEADER_BYTES, entryKey, type Summary } from './format.ts'
+import { entryKey, type Summary } from './format.ts'
 import type { ChangelogRecord } from './large-records.ts'
 
 /** With more, every second one is dropped, which only keeps some entries for longer. */
@@ -37,19 +38,23 @@ export class Entries {
 
   recordsOf({ sequence, timeMs, changes }: Commit): ChangelogRecord[] {
     if (changes.length === 0) return []
-    const header = Buffer.allocUnsafe(ENTRY_HEADER_BYTES)
-    header.writeDoubleLE(sequence, 0)
-    header.writeDoubleLE(timeMs, 8)
+    const stamp = Buffer.allocUnsafe(16)
+    stamp.writeDoubleLE(sequence, 0)
+    stamp.writeDoubleLE(timeMs, 8)
     const records: ChangelogRecord[] = []
     for (let at = 0; at < changes.length; at += this.#pieceBytes)
-      records.push([entryKey(this.#to++), Buffer.concat([header, changes.subarray(at, at + this.#pieceBytes)])])
+      records.push([entryKey(this.#to++), changes.subarray(at, at + this.#pieceBytes), [['commit', stamp]]])
     if (this.#landmarks.length === MOST_LANDMARKS) this.#landmarks = this.#landmarks.filter((_, i) => i % 2 === 1)
     this.#landmarks.push({ sequence, to: this.#to })
     return records
   }
 }
 
-/** What an entry's value holds: some of one commit's net changes. */
-export function parseEntry(value: Buffer): Omit<Commit, 'records'> {
-  return { sequence: value.readDoubleLE(0), timeMs: value.readDoubleLE(8), changes: value.subarray(ENTRY_HEADER_BYTES) }
+/** Some of one commit's net changes. */
+export type Entry = Omit<Commit, 'records'>
+
+export function entryIn(message: Message): Entry {
+  const stamp = message.headers()[0][1] as Buffer
+  const changes = message.bytes.subarray(message.valueStart, message.valueEnd)
+  return { sequence: stamp.readDoubleLE(0), timeMs: stamp.readDoubleLE(8), changes }
 }

@@ -5,13 +5,13 @@
 //   summary   F0                           a `Summary` as JSON
 //   record    the state record's own       its value, or a tombstone
 //   link      F1 | u32 number | the key    a patch (patch.ts) to the value that the record and its earlier links give
-//   entry     F2 | u48 number              f64 LE sequence | f64 LE time | the next bytes of that commit's net changes
+//   entry     F2 | u48 number              the next bytes of a commit's net changes
 //
 // A large record is written as links on what the changelog has already, so that a change costs what it changes. Once
 // they add up to the record's own size it is written whole again, and they get tombstones. Compaction may leave old
 // links without their record, but only before the record's last whole value, which puts right whatever they made of it.
 //
-// Entries get tombstones once every destination has their commit.
+// An entry's one header, "commit", holds its commit's sequence and time as f64 LE. Entries get tombstones once every destination has their commit.
 
 import type { Progress } from '../../outbox/ledger.ts'
 import type { Identity } from '../../state/identity.ts'
@@ -22,7 +22,6 @@ export const VERSION = 1
 export const TAG = { summary: 0xf0, link: 0xf1, entry: 0xf2 } as const
 export const SUMMARY_KEY = Buffer.of(TAG.summary)
 export const LINK_KEY_HEADER_BYTES = 5
-export const ENTRY_HEADER_BYTES = 16
 
 type Lineage = Pick<Identity, 'stateId' | 'isRebuilt'>
 

@@ -2,6 +2,7 @@
 //
 //   u32 LE links | u32 LE their bytes
 
+import type { Header } from '../../changelog/message.ts'
 import { LargeEdits } from '../../state/large-edits.ts'
 import type { Slot } from '../../state/slot.ts'
 import { keyIn, Space } from '../../state/spaces.ts'
@@ -13,7 +14,7 @@ export const LARGE_FROM_BYTES = 1024
 /** What a link costs in Kafka beside its patch and its key, with its tombstone. */
 const LINK_OVERHEAD_BYTES = 32
 
-export type ChangelogRecord = readonly [key: Buffer, value: Buffer | undefined]
+export type ChangelogRecord = readonly [key: Buffer, value: Buffer | undefined, headers?: readonly Header[]]
 
 interface Chain {
   readonly links: number

@@ -105,7 +105,7 @@ export function summaryBatches(outlet: Pick<ChangelogOutlet, 'newBatches'>, summ
 }
 
 function add(batches: BatchWriter, records: readonly ChangelogRecord[]): void {
-  for (const [key, value] of records) batches.add(spanOf(key), value && spanOf(value))
+  for (const [key, value, headers] of records) batches.add(spanOf(key), value && spanOf(value), headers)
 }
 
 function addSmallRecords(batches: BatchWriter, records: Buffer): void {

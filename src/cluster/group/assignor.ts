@@ -83,39 +83,60 @@ export function assign(claims: readonly Claim[], { shardCount, standbyCount, see
   const shards = Array.from({ length: shardCount }, (_, shard) => shard)
   const holders = shards.map((shard) => members.find(({ claim }) => claim.owned.includes(shard)))
   for (const shard of shards) holders[shard]?.shards.add(shard)
-  const nearest = (shard: number, among: Member[], load: (member: Member) => number): Member | undefined =>
-    cheapest(among, (member) => [member.distanceTo(shard), load(member)])
-  const owners = shards.map((shard) => {
-    const owner = holders[shard] ?? (nearest(shard, members, (member) => member.shards.size) as Member)
-    owner.shards.add(shard)
-    return owner
+  const nearest = shards.map((shard) => {
+    const owner = holders[shard] ?? cheapest(members, (member) => [member.distanceTo(shard), member.shards.size])
+    owner?.shards.add(shard)
+    return owner as Member
   })
   balance(members)
-  const plans = shards.map((shard): ShardPlan => {
+  const moves = shards.map((shard): Move => {
     const heir = members.find((member) => member.shards.has(shard)) as Member
-    // With no owner at work, waiting for an heir gains nothing unless another is nearer.
-    const isFree = !holders[shard] && heir.distanceTo(shard) <= owners[shard].distanceTo(shard)
-    const owner = isFree ? heir : owners[shard]
-    const isLeaving = heir !== owner && heir.distanceTo(shard) === 0
-    const standbys: Member[] = []
-    for (
-      let others = members.filter((member) => member !== (isLeaving ? heir : owner));
-      standbys.length < standbyCount;
-    ) {
-      const standby = nearest(shard, others, (member) => (member === heir ? -1 : member.standbys))
-      if (!standby) break
-      standby.standbys++
-      standbys.push(standby)
-      others = others.filter((member) => member !== standby)
-    }
-    if (heir !== owner && !standbys.includes(heir)) standbys.push(heir)
-    return {
-      owner: isLeaving ? null : owner.index,
-      standbys: standbys.map(({ index }) => index),
-      heir: heir === owner || isLeaving ? undefined : heir.index,
-    }
+    // With no owner at work, waiting for the heir gains nothing unless another is nearer.
+    const isFree = !holders[shard] && heir.distanceTo(shard) <= nearest[shard].distanceTo(shard)
+    return { owner: isFree ? heir : nearest[shard], heir }
   })
-  return { members: members.map(({ claim: { id, incarnation, url } }) => ({ id, incarnation, url })), shards: plans }
+  const standbys = placeStandbys(members, moves, Math.min(standbyCount, members.length - 1))
+  return {
+    members: members.map(({ claim: { id, incarnation, url } }) => ({ id, incarnation, url })),
+    shards: moves.map(({ owner, heir }, shard): ShardPlan => {
+      const isLeaving = heir !== owner && heir.distanceTo(shard) === 0
+      const followers = members.filter(
+        (one) => (one === heir || standbys[shard].has(one)) && (isLeaving || one !== owner),
+      )
+      return {
+        owner: isLeaving ? null : owner.index,
+        standbys: followers.map(({ index }) => index),
+        heir: heir === owner || isLeaving ? undefined : heir.index,
+      }
+    }),
+  }
+}
+
+/** Who has a shard now, and who is to have it in the end. */
+interface Move {
+  readonly owner: Member
+  readonly heir: Member
+}
+
+/** As they are to be once the moves are done. A member keeps the copies that it has, up to its share. */
+function placeStandbys(members: readonly Member[], moves: readonly Move[], count: number): Set<Member>[] {
+  const share = Math.ceil((moves.length * count) / members.length)
+  const placed = moves.map(() => new Set<Member>())
+  const fill = (isFit: (member: Member, shard: number) => boolean): void => {
+    for (const [shard, { heir }] of moves.entries()) {
+      while (placed[shard].size < count) {
+        const fit = members.filter((member) => member !== heir && !placed[shard].has(member) && isFit(member, shard))
+        const standby = cheapest(fit, (member) => [member.distanceTo(shard), member.standbys])
+        if (!standby) break
+        standby.standbys++
+        placed[shard].add(standby)
+      }
+    }
+  }
+  fill((member, shard) => member.standbys < share && member.distanceTo(shard) === 0)
+  fill((member) => member.standbys < share)
+  fill(() => true)
+  return placed
 }
 
 /** Moves shards from those who have most to those who have fewest, until none has two more than another. */

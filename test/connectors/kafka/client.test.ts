@@ -18,7 +18,7 @@ test('frames come out whole however the stream is cut', () => {
   const cuts = fc.array(fc.oneof(fc.integer({ min: 1, max: 9 }), fc.integer({ min: 1, max: 50_000 })))
   const property = fc.property(sizes, cuts, (sizes, cuts) => {
     const frames = sizes.map((size, i) => Buffer.alloc(size, `frame ${i}`))
-    const stream = frames.reduce((out, frame) => out.bytes(frame), new WireWriter(false)).written()
+    const stream = Buffer.concat(frames.reduce((out, frame) => out.bytes(frame), new WireWriter(false)).written())
     const seen: Buffer[] = []
     const reader = new FrameReader((frame) => seen.push(frame))
     for (let at = 0, read = 0; at < stream.length; read++) {
@@ -36,10 +36,10 @@ test('protocol fields read back as they were written, in both encodings', () => 
   const property = fc.property(fc.array(item), fc.boolean(), (items, isFlexible) => {
     const out = new WireWriter(isFlexible)
     out.structures(items, ([number, text]) => out.int64(number).string(text))
-    const from = new WireReader(out.written(), isFlexible)
+    const from = new WireReader(Buffer.concat(out.written()), isFlexible)
     expect(from.structures(() => [from.int64(), from.string()])).toEqual(items)
     expect(() => from.int16()).toThrow('ends too soon')
-    if (items.length > 0) expect(out.written().readBigInt64BE(isFlexible ? 1 : 4)).toBe(BigInt(items[0][0]))
+    if (items.length > 0) expect(out.written()[0].readBigInt64BE(isFlexible ? 1 : 4)).toBe(BigInt(items[0][0]))
   })
   fc.assert(property, seeded)
 })
