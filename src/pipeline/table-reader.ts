@@ -42,10 +42,14 @@ export class TableReader {
     })
   }
 
+  /** It ends the open commit early only if that has changed this key. */
   async get(key: Buffer): Promise<Buffer | undefined> {
+    const { shard } = this.#table
+    const sizeBefore = shard.sizeBytes
     const row = this.peek(key)
-    await this.#table.shard.commit()
-    await this.#table.shard.makeRoom()
+    const hasGrown = shard.sizeBytes > sizeBefore
+    await (this.#histories.head.isChanged ? shard.commit() : shard.sealedDurable)
+    if (hasGrown) await shard.makeRoom()
     return row
   }
 

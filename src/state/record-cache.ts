@@ -109,6 +109,11 @@ export class RecordCache {
     return (this.arena.viewAt(address).getUint8(offsetOf(address) + FLAGS) & UNSEALED) !== 0
   }
 
+  /** Whether a listed record is no longer at that address. */
+  hasMoved(listed: number): boolean {
+    return (this.arena.viewAt(listed).getUint8(offsetOf(listed) + FLAGS) & DEAD) !== 0
+  }
+
   /** Marks a record as changed and gives its value a length, keeping the bytes that fit. Gives its address. */
   edit(oldAddress: number, valueLength: number): number {
     let address = oldAddress

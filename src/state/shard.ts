@@ -170,6 +170,11 @@ export class Shard implements MemoryUser, Sealer {
     return this.#sealed.sequence
   }
 
+  /** Resolves once that commit is durable, and with it every record that has not changed since. */
+  get sealedDurable(): Promise<void> {
+    return this.#sealed.durable
+  }
+
   /** Never earlier than the last commit, whatever the clock does. */
   nowMs(): number {
     return Math.max(this.#options.clock.nowMs(), this.#sealed.timeMs)
@@ -321,12 +326,12 @@ export class Shard implements MemoryUser, Sealer {
     visit: () => void,
     wanted = () => Number.POSITIVE_INFINITY,
   ): AsyncGenerator<void> {
-    await this.checkpoint()
-    for (let rest = range; wanted() > 0; ) {
-      const last = await this.#guarded(() => this.#store.visitPage(rest, wanted(), slot, () => this.access(visit)))
-      if (!last) return
-      rest = { gt: last, lt: range.lt }
+    await this.commit()
+    const walk = await this.#guarded(() => this.#store.startWalk(range))
+    while (wanted() > 0) {
+      const hadMore = await this.#guarded(() => this.#store.visitPage(walk, wanted(), slot, () => this.access(visit)))
       await this.commit()
+      if (!hadMore) return
       await this.makeRoom()
       yield
     }

@@ -2,11 +2,14 @@ import { Mutex } from '../support/mutex.ts'
 import { BOOKMARK_KEY } from './bookmark.ts'
 import { dirtyPages } from './dirty-pages.ts'
 import type { KeyRange, Level } from './level.ts'
+import { RangeWalk } from './range-walk.ts'
 import { RecordCache } from './record-cache.ts'
 import { Slot } from './slot.ts'
 import { keyIn, Space } from './spaces.ts'
 
 const MIB = 2 ** 20
+/** Each walk copies and sorts the dirty keys. Doing that this often costs about what a checkpoint does, which ends the need. */
+const WALKS_PER_CHECKPOINT = 16
 const CHECKPOINT_KEY = keyIn(Space.checkpoint)
 
 /** LevelDB's note of how far it has come. It is part of every write. */
@@ -55,6 +58,7 @@ export class Store {
   readonly #upkeep = new Mutex()
   readonly #startedEmpty: boolean
   #checkpoint: Checkpoint
+  #walksSinceCheckpoint = 0
 
   constructor(level: Level, sealer: Sealer, filterBytes: number) {
     this.cache = new RecordCache(filterBytes)
@@ -94,6 +98,7 @@ export class Store {
   }
 
   async #writeCheckpoint(): Promise<void> {
+    this.#walksSinceCheckpoint = 0
     let sealed = this.#sealer.seal()
     const { sequence, redoBytes } = sealed
     if (sequence === this.#checkpoint.sequence) return
@@ -155,20 +160,15 @@ export class Store {
     return cache.sizeBytes <= goalBytes
   }
 
-  /**
-   * Opens the slot on each of the first records in the range, in key order and as they are now. Only keys that a
-   * checkpoint has written are found. Gives the last key, or undefined if the range was empty.
-   */
-  visitPage(range: KeyRange, limit: number, slot: Slot, visit: () => void): Promise<Buffer | undefined> {
+  startWalk(range: KeyRange): Promise<RangeWalk> {
     return this.#upkeep.run(async () => {
-      const page = await this.#level.page(range, limit)
-      for (const [key, value] of page) {
-        slot.key.length = 0
-        slot.key.buffer(key)
-        if (slot.openKnowing(value)) visit()
-      }
-      return page.at(-1)?.[0]
+      if (++this.#walksSinceCheckpoint > WALKS_PER_CHECKPOINT) await this.#writeCheckpoint()
+      return new RangeWalk(this.cache, this.#level, range)
     })
+  }
+
+  visitPage(walk: RangeWalk, limit: number, slot: Slot, visit: () => void): Promise<boolean> {
+    return this.#upkeep.run(() => walk.visitPage(limit, slot, visit))
   }
 
   /** The first records of a range as the checkpoints have left them, past the cache. */

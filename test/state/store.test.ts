@@ -54,6 +54,40 @@ test.each([300_000, 3_000_000, 2 ** 28])(
   },
 )
 
+test.each([400_000, 2 ** 28])(
+  'a visit meets in order each record that stays, wherever it lies, with a budget of %i',
+  async (bytes) => {
+    const [shard, below, model] = [await openShard(scratchDir(), new MemoryBudget(bytes, 1)), seeded(bytes), new Map()]
+    const keyOf = (name: string) => keyIn(Space.history, Buffer.from(name))
+    let staying = new Set<string>()
+    const edit = async (count: number) => {
+      for (let i = 0; i < count; i++) {
+        const [name, value] = [String(below(1000)), below(3) === 0 ? undefined : 'v'.repeat(below(900))]
+        shard.slot().set(keyOf(name), value === undefined ? undefined : Buffer.from(value))
+        if (value !== undefined) model.set(name, value)
+        else for (const names of [model, staying]) names.delete(name)
+      }
+      await (below(20) === 0 ? shard.checkpoint() : shard.makeRoom())
+    }
+    for (let round = 0; round < 8; round++) {
+      await edit(below(1000))
+      const [from, past] = [String(below(1000)), String(below(1000))].sort()
+      const [slot, seen] = [shard.slot(), [] as [string, boolean][]]
+      const note = () => {
+        const name = slot.key.written().toString('utf8', 1)
+        seen.push([name, slot.value().toString() === model.get(name)])
+      }
+      const isInRange = (name: string) => name >= from && name < past
+      staying = new Set([...model.keys()].filter(isInRange))
+      for await (const _ of shard.visit({ gte: keyOf(from), lt: keyOf(past) }, slot, note, () => 1 + below(60)))
+        await edit(10)
+      const names = [...new Set([...seen.map(([name]) => name), ...staying])].filter(isInRange).sort()
+      expect(seen).toEqual(names.map((name) => [name, true]))
+    }
+    await shard.close()
+  },
+)
+
 test('shards share one budget: a busy one takes memory back from an idle one', async () => {
   const budget = new MemoryBudget(4_000_000, 2)
   const shards = await Promise.all([openShard(scratchDir(), budget), openShard(scratchDir(), budget)])
@@ -72,6 +106,7 @@ test.runIf(process.platform === 'linux')("LevelDB's tables do not count as resid
   const dir = scratchDir()
   const shard = await openShard(dir, new MemoryBudget(2 ** 20, 1))
   for (let i = 0; i < 4000; i++) shard.slot().set(keyIn(Space.history, Buffer.from(String(i))), Buffer.alloc(1000, i))
+  await shard.checkpoint()
   expect((await contentOf(shard)).size).toBe(4000)
   const mappings = readFileSync('/proc/self/maps', 'utf8').split('\n')
   expect(mappings.filter((line) => line.includes(join(dir, 'level/')))).toEqual([])
