@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest'
-import { type FilePages, PageCache } from '../../src/segments/cache/page-cache.ts'
+import { FilePages } from '../../src/segments/cache/file-pages.ts'
+import { type Page, PageCache } from '../../src/segments/cache/page-cache.ts'
 import { segmentCachesProblem, segmentCachesSchema, segmentsSchema } from '../../src/segments/config.ts'
 import { SegmentCaches } from '../../src/segments/index.ts'
 import { MemoryBudget } from '../../src/state/memory-budget.ts'
@@ -7,19 +8,43 @@ import { eventually, put, range } from '../outbox/fake-host.ts'
 import { seeded } from '../support/scratch.ts'
 import { cachesOf, compacted, DAY_MS, Host, keyOf, pinsOf, rowsOf } from './harness.ts'
 
+test("a file's pages are found as a Map finds them, while they grow many and few again", () => {
+  const [pages, model, below] = [new FilePages<any>(), new Map<number, object>(), seeded(1)]
+  for (const step of range(20_000)) {
+    const offset = below(1500) * 2001 + below(2) * 2 ** 32
+    const [found, isGrowing] = [pages.get(offset), step < 3000]
+    expect(found).toBe(model.get(offset))
+    if (found && !isGrowing) {
+      pages.delete(found)
+      model.delete(offset)
+    } else if (!found && isGrowing) pages.add(model.set(offset, { offset }).get(offset))
+  }
+  expect(new Set(pages.all())).toEqual(new Set(model.values()))
+})
+
 describe('a page cache', () => {
   const PAGE_BYTES = 1024
   const sizeOfOne = new PageCache(0).load(undefined, 0, PAGE_BYTES, () => {}).sizeBytes
 
   function cacheOf(pageCount: number) {
     const cache = new PageCache(pageCount * sizeOfOne)
-    const pages: FilePages = new Map()
+    const pages = new FilePages<Page>()
     const pin = (offset: number, lengthBytes = PAGE_BYTES) =>
       cache.find(pages, offset) ?? cache.load(pages, offset, lengthBytes, (bytes) => bytes.fill(offset))
     const use = (...offsets: number[]) => {
       for (const offset of offsets) pin(offset).unpin()
     }
-    return { cache, pages, pin, use, held: () => [...pages.keys()].sort() }
+    return {
+      cache,
+      pages,
+      pin,
+      use,
+      held: () =>
+        pages
+          .all()
+          .map(({ offset }) => offset)
+          .sort(),
+    }
   }
 
   test('evicts the least recently used, and only as much as is needed', () => {

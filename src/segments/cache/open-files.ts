@@ -1,48 +1,66 @@
 import { closeSync, openSync, readSync } from 'node:fs'
 
-interface OpenFile {
-  readonly descriptor: number
-  isUsed: boolean
+/** A file that `OpenFiles` opens and closes as it sees fit. */
+export class SharedFile {
+  readonly path: string
+  descriptor: number | undefined = undefined
+  /** Whether it was read since it last came up for closing. */
+  isUsed = false
+
+  constructor(path: string) {
+    this.path = path
+  }
 }
 
-/** Reads files by path, and keeps a bounded number of them open. Reads are synchronous, so none is closed in use. */
+/** Keeps a bounded number of files open. Reads are synchronous, so none is closed in use. */
 export class OpenFiles {
   readonly limit: number
-  /** In the order in which they come up for closing. One that was used since its last turn gets another. */
-  readonly #files = new Map<string, OpenFile>()
+  /** They come up for closing in turn, and one that was used gets another round. */
+  readonly #open: SharedFile[] = []
+  #turn = 0
 
   constructor(limit: number) {
     this.limit = limit
   }
 
   get count(): number {
-    return this.#files.size
+    return this.#open.length
   }
 
   /** Gives how many bytes there were. */
-  read(path: string, offset: number, lengthBytes: number, into: Buffer): number {
-    const file = this.#files.get(path) ?? this.#open(path)
-    file.isUsed = true
+  read(file: SharedFile, offset: number, lengthBytes: number, into: Buffer): number {
+    if (file.descriptor === undefined) {
+      file.descriptor = openSync(file.path, 'r')
+      this.#admit(file)
+    } else file.isUsed = true
     return readSync(file.descriptor, into, 0, lengthBytes, offset)
   }
 
-  close(path: string): void {
-    const file = this.#files.get(path)
-    this.#files.delete(path)
-    if (file) closeSync(file.descriptor)
+  close(file: SharedFile): void {
+    if (file.descriptor === undefined) return
+    this.#open.splice(this.#open.indexOf(file), 1)
+    shut(file)
   }
 
-  #open(path: string): OpenFile {
-    for (const [oldPath, old] of this.#files) {
-      if (this.#files.size < this.limit) break
-      if (old.isUsed) {
-        old.isUsed = false
-        this.#files.delete(oldPath)
-        this.#files.set(oldPath, old)
-      } else this.close(oldPath)
+  #admit(file: SharedFile): void {
+    const open = this.#open
+    if (open.length < this.limit) {
+      open.push(file)
+      return
     }
-    const file = { descriptor: openSync(path, 'r'), isUsed: false }
-    this.#files.set(path, file)
-    return file
+    for (;;) {
+      this.#turn = (this.#turn + 1) % open.length
+      if (!open[this.#turn].isUsed) break
+      open[this.#turn].isUsed = false
+    }
+    const old = open[this.#turn]
+    open[this.#turn] = file
+    shut(old)
   }
+}
+
+function shut(file: SharedFile): void {
+  const descriptor = file.descriptor as number
+  file.descriptor = undefined
+  closeSync(descriptor)
 }

@@ -1,11 +1,9 @@
 import { viewOf } from '../../support/bytes.ts'
+import type { FilePages } from './file-pages.ts'
 
 /** What a page's objects take on the heap beside its bytes. */
 const PAGE_OVERHEAD_BYTES = 400
 const MOST_SPARE_BYTES = 2 ** 19
-
-/** The cached pages of one file, by offset. */
-export type FilePages = Map<number, Page>
 
 /** Some bytes of a file. They are valid only while the page is pinned: its buffer is used again afterwards. */
 export class Page {
@@ -14,8 +12,9 @@ export class Page {
   readonly view: DataView
   readonly sizeBytes: number
   /** Undefined while the page is not cached. */
-  home: FilePages | undefined = undefined
+  home: FilePages<Page> | undefined = undefined
   offset = 0
+  nextInBucket: Page | undefined = undefined
   pins = 0
   older: Page = this
   newer: Page = this
@@ -72,7 +71,7 @@ export class PageCache {
   }
 
   /** The page, pinned, if it is cached. */
-  find(home: FilePages, offset: number): Page | undefined {
+  find(home: FilePages<Page>, offset: number): Page | undefined {
     const page = home.get(offset)
     if (page === undefined) return undefined
     this.#counts.hits++
@@ -85,7 +84,7 @@ export class PageCache {
   }
 
   /** A pinned page for what `find` missed. It is kept if it has a `home` and pinned pages leave it room. */
-  load(home: FilePages | undefined, offset: number, lengthBytes: number, fill: (bytes: Buffer) => void): Page {
+  load(home: FilePages<Page> | undefined, offset: number, lengthBytes: number, fill: (bytes: Buffer) => void): Page {
     this.#counts.misses++
     const page = this.#blank(capacityFor(lengthBytes))
     fill(page.bytes)
@@ -98,7 +97,7 @@ export class PageCache {
     const freedBytes = this.evict(this.sizeBytes + page.sizeBytes - this.limitBytes)
     page.home = home
     page.offset = offset
-    home.set(offset, page)
+    home.add(page)
     this.#counts.entries++
     this.sizeBytes += page.sizeBytes
     this.#pinnedBytes += page.sizeBytes
@@ -132,7 +131,7 @@ export class PageCache {
 
   /** Whoever has the page pinned can go on reading it. */
   remove(page: Page): void {
-    page.home?.delete(page.offset)
+    page.home?.delete(page)
     page.home = undefined
     this.#counts.entries--
     this.sizeBytes -= page.sizeBytes

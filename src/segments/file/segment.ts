@@ -4,7 +4,9 @@ import { viewOf } from '../../support/bytes.ts'
 import { crc32 } from '../../support/checksums.ts'
 import { messageOf, UpsinkError } from '../../support/errors.ts'
 import type { SegmentCaches } from '../cache/caches.ts'
-import type { FilePages, Page, PageCache } from '../cache/page-cache.ts'
+import { FilePages } from '../cache/file-pages.ts'
+import { SharedFile } from '../cache/open-files.ts'
+import type { Page, PageCache } from '../cache/page-cache.ts'
 import { damaged } from '../errors.ts'
 import { copyRow } from '../row-copier.ts'
 import type { Allowance, Cursor, Run } from '../run.ts'
@@ -37,24 +39,24 @@ export interface SegmentOwner {
 /** Reads one segment file through the caches. Nothing is read before it is asked for, and all that is read is checked. */
 export class Segment implements Run {
   readonly id: number
-  readonly path: string
   readonly facts: SegmentFacts
   readonly fromMs: number
   readonly untilMs: number
   /** The first damage that any read of it has met. */
   damage: UpsinkError | undefined
+  readonly #file: SharedFile
   readonly #owner: SegmentOwner
   readonly #latest = this.#treeAt(0)
   readonly #earlier = this.#treeAt(LINK_BYTES)
   /** Undefined once the segment is out of view. */
-  #pages: FilePages | undefined = new Map()
+  #pages: FilePages<Page> | undefined = new FilePages()
   #footer: DataView | undefined
   #cursorCount = 0
   #onUnused: (() => void) | undefined
 
   constructor(id: number, path: string, facts: SegmentFacts, owner: SegmentOwner) {
     this.id = id
-    this.path = path
+    this.#file = new SharedFile(path)
     this.facts = facts
     this.fromMs = facts.fromMs
     this.untilMs = facts.untilMs
@@ -77,19 +79,19 @@ export class Segment implements Run {
 
   /** Takes its pages out of both caches at once, and closes the file after its last reader. */
   async close(): Promise<void> {
-    for (const page of this.#pages?.values() ?? []) page.cache.remove(page)
+    for (const page of this.#pages?.all() ?? []) page.cache.remove(page)
     this.#pages = undefined
     if (this.#cursorCount > 0) {
       await new Promise<void>((resolve) => {
         this.#onUnused = resolve
       })
     }
-    this.#owner.caches.files.close(this.path)
+    this.#owner.caches.files.close(this.#file)
   }
 
   async delete(): Promise<void> {
     await this.close()
-    await rm(this.path, { force: true })
+    await rm(this.#file.path, { force: true })
   }
 
   #treeAt(linkAt: number): Tree {
@@ -136,17 +138,19 @@ export class Segment implements Run {
   #read(offset: number, lengthBytes: number, into: Buffer): Buffer {
     let readBytes: number
     try {
-      readBytes = this.#owner.caches.files.read(this.path, offset, lengthBytes, into)
+      readBytes = this.#owner.caches.files.read(this.#file, offset, lengthBytes, into)
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code === 'ENOENT') throw this.#damaged('is missing')
-      throw new UpsinkError('DISK', `The segment ${this.path} cannot be read: ${messageOf(error)}.`, { cause: error })
+      throw new UpsinkError('DISK', `The segment ${this.#file.path} cannot be read: ${messageOf(error)}.`, {
+        cause: error,
+      })
     }
     if (readBytes < lengthBytes) throw this.#damaged('is cut short')
     return into.subarray(0, lengthBytes)
   }
 
   #damaged(cause: string): UpsinkError {
-    const error = damaged(this.#owner.sink, `The segment ${this.path} ${cause}.`)
+    const error = damaged(this.#owner.sink, `The segment ${this.#file.path} ${cause}.`)
     if (!this.damage) this.#owner.log.error({ code: error.code }, error.message)
     this.damage ??= error
     return error
