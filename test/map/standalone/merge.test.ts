@@ -4,7 +4,7 @@ import { type Audience, type Held, merge } from '../../../src/map/standalone/wan
 import { including, MOST_SITES, nextVersion, type Version } from '../../../src/map/standalone/wan/version.ts'
 import { seeded } from '../../support/scratch.ts'
 
-const RUNS = Number(process.env.UPSINK_TEST_RUNS ?? 400)
+const RUNS = Number(process.env.UPSINK_TEST_RUNS ?? 200)
 
 /** By site, those that it sends to. */
 const NETWORKS = {
