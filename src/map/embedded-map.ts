@@ -4,7 +4,7 @@ import { parseValue, type Value } from '../changelog/values.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { ChangeHub, type RawEvent } from './changes.ts'
 import type { MapConfig } from './config/schema.ts'
-import { decodeKey, idOf, keyOfId } from './keys.ts'
+import { aliasOf, decodeKey, idOf, keyOfId } from './keys.ts'
 import { guardedExtractors, type MapEnvironment, type MapExtensions } from './load.ts'
 import type { EntryView, MapWideEvent, Registration } from './map.ts'
 import { type FollowOptions, MapBase, type MapRow } from './map-base.ts'
@@ -34,6 +34,7 @@ export abstract class EmbeddedMap<V, K> extends MapBase<V, K> {
       log: environment.log,
       nativeLimitBytes: environment.budget?.cacheBytes,
       shape: () => this.shape(),
+      onGrowth: () => this.grown(),
       onDrop: (entry, cause) => this.dropping(entry, cause),
     })
     this.extractors = guardedExtractors(extensions, this.userCode)
@@ -56,7 +57,7 @@ export abstract class EmbeddedMap<V, K> extends MapBase<V, K> {
 
   /** A `get` that does not wait. Undefined says only that the entry is not in memory. */
   getIfInMemory(key: K): V | undefined {
-    const entry = this.store.useAlias(key) ?? this.#useEncoded(key)
+    const entry = this.store.useAlias(aliasOf(key)) ?? this.#useEncoded(key)
     return entry && this.isTrusted(entry) ? this.revive(this.store.valueOf(entry)) : undefined
   }
 
@@ -72,6 +73,9 @@ export abstract class EmbeddedMap<V, K> extends MapBase<V, K> {
   protected async follow({ key }: FollowOptions, observer: Observer<RawEvent>): Promise<Registration> {
     return registrationOf(this.changes.of(key).subscribe(observer))
   }
+
+  /** A read has made the store keep a parsed value. */
+  protected grown(): void {}
 
   /** The store is about to drop the entry. */
   protected dropping(entry: Entry, type: DropCause): void {
@@ -114,7 +118,7 @@ export abstract class EmbeddedMap<V, K> extends MapBase<V, K> {
   #useEncoded(key: K): Entry | undefined {
     const encoded = this.encodeKey(key)
     const entry = encoded && this.store.use(idOf(encoded))
-    if (entry) this.store.setAlias(entry, key)
+    if (entry) this.store.setAlias(entry, aliasOf(key))
     return entry
   }
 }

@@ -44,3 +44,17 @@ export function idOf(key: Buffer, start = 0, end = key.length): string {
 export function keyOfId(id: string): Buffer {
   return Buffer.from(id, 'latin1')
 }
+
+/** Starts the alias of a key that is a list, and so of no string. */
+const LIST_MARK = '\0'
+
+function isPlainPart(part: unknown): boolean {
+  return typeof part === 'string' || Number.isFinite(part)
+}
+
+/** A stand-in for a user's key that a `Map` can hold, and that is far quicker to make than an id. Not all keys have one. */
+export function aliasOf(key: unknown): unknown {
+  if (typeof key === 'string') return key.startsWith(LIST_MARK) ? undefined : key
+  if (typeof key !== 'object') return key
+  return Array.isArray(key) && key.every(isPlainPart) ? LIST_MARK + JSON.stringify(key) : undefined
+}

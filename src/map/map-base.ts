@@ -1,7 +1,8 @@
 import { Observable, type Observer } from 'rxjs'
 import { parseValue, type Value } from '../changelog/values.ts'
 import type { TableRow } from '../outbox/host.ts'
-import type { RawEntryEvent, RawEvent } from './changes.ts'
+import type { RawEvent } from './changes.ts'
+import { EventView, type FollowOptions } from './event-view.ts'
 import { decodeKey } from './keys.ts'
 import { checkEntryListener, type MapExtensions } from './load.ts'
 import type {
@@ -16,8 +17,7 @@ import type {
   ReadableMap,
   Registration,
 } from './map.ts'
-import { type QueryContext, subjectOf } from './query/attribute.ts'
-import { compileFilter, type Filter } from './query/filter.ts'
+import type { QueryContext } from './query/attribute.ts'
 import { PagePicker } from './query/paging.ts'
 import type { Predicate, Where } from './query/predicate.ts'
 import { toPredicate } from './query/where.ts'
@@ -28,12 +28,7 @@ export interface MapRow extends TableRow {
   readonly parsed?: (() => Value) | undefined
 }
 
-/** What an engine may leave out. It may also send more. */
-export interface FollowOptions {
-  readonly key: Buffer | undefined
-  readonly includeValue: boolean
-  readonly local: boolean
-}
+export type { FollowOptions }
 
 const GETS_AT_ONCE = 1024
 
@@ -140,36 +135,13 @@ export abstract class MapBase<V, K> implements ReadableMap<V, K> {
   }
 
   async #listen(options: ListenOptions<K>, observer: Observer<MapEvent<V, K>>): Promise<Registration> {
-    const { includeValue = true, local = false } = options
-    const predicate = predicateOf(options.where)
-    let key = options.key === undefined ? undefined : this.encodeKey(options.key)
-    let compiled: { readonly shape: unknown; readonly passes: Filter } | undefined
-    const isWanted = (event: RawEntryEvent): boolean => {
-      if (options.key !== undefined) key ??= this.encodeKey(options.key)
-      if ((local && !event.isLocal) || (key && !key.equals(event.key))) return false
-      if (!predicate) return true
-      const context = this.context()
-      if (compiled?.shape !== context.shape)
-        compiled = { shape: context.shape, passes: compileFilter(predicate, context) }
-      return compiled.passes(subjectOf(event.key, event.row ?? event.previous ?? Buffer.from('null')))
-    }
-    const shown = (row: Buffer | undefined): V | undefined =>
-      includeValue && row ? this.revive(parseValue(row)) : undefined
-    const next = (event: RawEvent): void => {
-      try {
-        if (!('key' in event)) observer.next({ ...event, map: this.name })
-        else if (isWanted(event)) {
-          const [value, oldValue] = [shown(event.row), shown(event.previous)]
-          observer.next({ type: event.type, map: this.name, key: this.#keyOf(event.key), value, oldValue })
-        }
-      } catch (error) {
-        observer.error(error)
-      }
-    }
-    return this.follow(
-      { key, includeValue: includeValue || predicate !== undefined, local },
-      { next, error: (error) => observer.error(error), complete: () => observer.complete() },
-    )
+    const view = new EventView<V, K>(options, {
+      name: this.name,
+      context: () => this.context(),
+      encodeKey: (key) => this.encodeKey(key),
+      revive: (value) => this.revive(value),
+    })
+    return this.follow(view.needs, view.observerFor(observer))
   }
 
   async *#each<Item>(where: Where | undefined, itemOf: (row: MapRow) => Item): AsyncGenerator<Item> {

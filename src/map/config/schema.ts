@@ -90,7 +90,13 @@ const mapShape = z.strictObject({
     .refine((ms) => ms > 0, 'expected more than 0')
     .prefault('7d')
     .describe('How long a replicated map remembers that an entry was removed'),
-  indexes: z.record(z.string(), index.prefault({})).default({}).describe('By attribute'),
+  indexes: z
+    .record(
+      z.string(),
+      index.nullable().transform((given) => given ?? index.parse({})),
+    )
+    .default({})
+    .describe('By attribute'),
   attributes: z
     .record(
       z.string().regex(/^[A-Za-z]\w*$/, 'expected letters, digits and "_", and a letter first'),

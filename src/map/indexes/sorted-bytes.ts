@@ -6,6 +6,7 @@ import type { ByteWriter } from '../../support/bytes.ts'
 const PAGE_RECORDS = 256
 /** What V8 takes for a page's objects. */
 const PAGE_BYTES = 500
+const GROWTH = 1.5
 const TOP_BIT = 1 << 31
 const MARK_BITS = 8
 
@@ -80,13 +81,14 @@ class Run {
     return upper
   }
 
-  /** Leaves room for as much again. */
+  /** Leaves room for half as much again. */
   #repack(moreWords: number): void {
     const [starts, words] = [this.#starts, this.#words]
     let liveWords = moreWords
     for (let place = 0; place < this.count; place++) liveWords += wordsIn(words[starts[place]])
-    const both = new Int32Array(2 * (this.count + 1 + liveWords))
-    this.#starts = both.subarray(0, 2 * (this.count + 1))
+    const places = Math.ceil(GROWTH * (this.count + 1))
+    const both = new Int32Array(places + Math.ceil(GROWTH * liveWords))
+    this.#starts = both.subarray(0, places)
     this.#words = both.subarray(this.#starts.length)
     let used = 0
     for (let place = 0; place < this.count; place++) {

@@ -26,6 +26,8 @@ export interface StoreHost {
   shape(): TableShape
   /** Called just before the store drops an entry of its own accord. It may read the entry, and must change nothing. */
   onDrop?(entry: Entry, cause: DropCause): void
+  /** Called when a read, and not a write, has made the store larger. */
+  onGrowth?(): void
 }
 
 export interface PutOptions extends Expiry {
@@ -106,7 +108,7 @@ export class EntryStore {
     return entry
   }
 
-  /** As `use`, by what `setAlias` was given, which spares encoding a key. Finding nothing is no miss yet. */
+  /** As `use`, by the `aliasOf` a key, once `setAlias` has been told it. Finding nothing is no miss yet. */
   useAlias(alias: unknown): Entry | undefined {
     const entry = this.#byAlias.get(alias)
     if (entry === undefined || (entry.deadline !== undefined && !this.peek(entry.id))) return undefined
@@ -114,9 +116,8 @@ export class EntryStore {
     return entry
   }
 
-  /** Objects are passed over: they are not equal by value, and their owner may change them. */
   setAlias(entry: Entry, alias: unknown): void {
-    if (typeof alias === 'object') return
+    if (alias === undefined) return
     this.#byAlias.delete(entry.alias)
     this.#byAlias.set(alias, entry)
     entry.alias = alias
@@ -178,7 +179,10 @@ export class EntryStore {
   valueOf(entry: Entry, isByIndex = false): Value {
     const wasParsed = entry.parsed !== undefined
     const value = this.#values.valueOf(entry, isByIndex)
-    if (!wasParsed && entry.parsed !== undefined) this.#evictor.check()
+    if (!wasParsed && entry.parsed !== undefined) {
+      this.#evictor.check()
+      this.#host.onGrowth?.()
+    }
     return value
   }
 

@@ -45,7 +45,7 @@ export class Entry {
   /** When a map store last took it. */
   storedMs: number | undefined = undefined
   version = 0
-  /** The user's own key, where a `Map` can hold that. */
+  /** See `aliasOf`. */
   alias: unknown = undefined
   heapBytes = 0
 

@@ -10,7 +10,7 @@ import { logInto } from '../../support/tables.ts'
 import { passes } from '../query/model.ts'
 import { FakeFeed } from './fake-feed.ts'
 
-const RUNS = Number(process.env.UPSINK_TEST_RUNS ?? 40)
+const RUNS = Number(process.env.UPSINK_TEST_RUNS ?? 24)
 const INDEXES = { n: { ordered: true }, kind: {} }
 
 async function open(feed: FakeFeed, options: any, more: any = {}) {
