@@ -51,13 +51,13 @@ export class SharedStore {
     const { link, notes } = map
     const pending = new PendingWrites(link, await link.map(pendingMapName(name)))
     const mailbox = await Mailbox.open(link, notes)
-    const loader = await openMapStore(config, { map: name, baseDir, log })
+    const loader = await openMapStore(config, { map: name, baseDir })
     const sharedLocks = new SharedLocks(notes, (key) => stringData(`key/${idOf(key)}`), link.settings.timeout)
     const parts = { ...map, name, config, log, pending, mailbox, loader, sharedLocks }
     const store = new SharedStore(parts, notes)
     const lend = async (fence: bigint | undefined): Promise<{ backend: StoreBackend; close(): Promise<void> }> => {
       if (fence === undefined || !isPostgresStore(config)) return { backend: loader, close: async () => {} }
-      const backend = await openMapStore(config, { map: name, baseDir, log, fence })
+      const backend = await openMapStore(config, { map: name, baseDir, fence })
       return { backend, close: () => backend.close() }
     }
     if (loader.isWritable) {

@@ -1,4 +1,3 @@
-import type { Logger } from 'pino'
 import { isPostgresStore, postgresStoreSchema } from '../../../../connectors/postgres/config.ts'
 import type { MapStoreConfig } from '../../config/map-store.ts'
 import { loadExtension } from '../../extensions.ts'
@@ -10,7 +9,6 @@ export interface StoreContext {
   readonly map: string
   /** What a module's path is relative to. */
   readonly baseDir: string
-  readonly log?: Logger
   /** Of the lock that elected this process. Postgres notes it as the store opens, and checks it with each write. */
   readonly fence?: bigint | undefined
 }
