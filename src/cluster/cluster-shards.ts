@@ -14,7 +14,7 @@ import type { ClusterContext } from './context.ts'
 import { type Assignment, assign, type Claim } from './group/assignor.ts'
 import { type Placement, placementOf } from './routing/placement.ts'
 import { Seat } from './seat.ts'
-import { sumStatus } from './status.ts'
+import { statusOf } from './status.ts'
 import { WholeSink } from './whole-sink.ts'
 
 /** This instance as the others know it. */
@@ -40,7 +40,7 @@ export class ClusterShards implements Shards {
   readonly #leaving = new AbortController()
   readonly #caughtUp$ = new AsyncSubject<void>()
   /** The holds that a quorum has on the runners' sources. */
-  readonly #holds = new WeakMap<SinkRunner, () => void>()
+  readonly #holds = new WeakMap<SinkRunner, (() => void) | undefined>()
   #assignment: Assignment | undefined
   #claim: Claim | undefined
   #skip: readonly string[] = []
@@ -143,25 +143,7 @@ export class ClusterShards implements Shards {
     const { config, name } = this.#context.sink
     const { key = null, match = null, strategy } = config.sinks[name]
     const base = { status: this.#hasCaughtUp ? 'running' : 'catching-up', key, match, strategy: strategy.type } as const
-    const summed = sumStatus(
-      base,
-      this.runners.map((runner) => runner.status()),
-    )
-    const { members = [], shards = [] } = this.#assignment ?? {}
-    const isRestoring = ({ role, runner, isWarm }: Seat): boolean =>
-      role === 'owner' ? !runner : role === 'standby' && !isWarm
-    const isLagKnown = this.#assignment && !this.#seats.some((seat) => seat.role === 'owner' && !seat.runner)
-    const cluster = {
-      member: this.#self.id,
-      members: members.map(({ id, url }) => ({ id, url })),
-      shards: this.#seats.map((seat, i) => ({
-        owner: members[shards[i]?.owner ?? -1]?.id ?? null,
-        standbys: shards[i]?.standbys.map((standby) => members[standby].id) ?? [],
-        role: seat.role,
-        isRestoring: isRestoring(seat),
-      })),
-    }
-    return { ...summed, lag: isLagKnown ? summed.lag : null, cluster }
+    return statusOf(base, this.#self.id, this.#assignment, this.#seats)
   }
 
   start({ isOffline, skip }: Parameters<Shards['start']>[0]): void {
@@ -171,7 +153,7 @@ export class ClusterShards implements Shards {
       return
     }
     this.#skip = skip
-    member.run(this.#leaving.signal).catch((error: unknown) => this.#closing.signal.aborted || this.#fail(error))
+    member.run(this.#leaving.signal).catch((error: unknown) => this.#fail(error))
     void this.#catchUpFirst()
   }
 
@@ -250,9 +232,9 @@ export class ClusterShards implements Shards {
 
   #applyQuorum(runner: SinkRunner): void {
     const refusal = this.#policy.refusal('WRITE', this.#assignment?.members.length ?? 0)
-    this.#holds.get(runner)?.()
-    this.#holds.delete(runner)
-    if (refusal) this.#holds.set(runner, runner.pipeline.intake.hold(refusal.message))
+    const release = this.#holds.get(runner)
+    this.#holds.set(runner, refusal && runner.pipeline.intake.hold(refusal.message))
+    release?.()
   }
 
   /** `role` is what is left to an owner. */
@@ -265,15 +247,29 @@ export class ClusterShards implements Shards {
   }
 
   #fail(cause: unknown): void {
+    if (this.#failure) return
     const { name, folder, log } = this.#context.sink
-    this.#failure = stateError(cause, name, folder.path)
-    log.error({ code: this.#failure.code }, this.#failure.message)
+    const failure = stateError(cause, name, folder.path)
+    log.error({ code: failure.code }, failure.message)
+    this.#withdraw(failure)
+  }
+
+  /** Leaves the shards to the other instances. */
+  #withdraw(failure: UpsinkError): void {
+    this.#failure = failure
     this.#giveUpAll('none')
+    this.#leaving.abort(failure)
+    void this.#context.member.leave()
   }
 
   #review(): void {
     if (this.#closing.signal.aborted) return
     const error = this.#failure ?? this.#seats.find((seat) => seat.error)?.error
+    // Any other fault would stop the shard on the next instance too.
+    if (error?.code === 'DISK' && !this.#failure) {
+      this.#withdraw(error)
+      return
+    }
     if (error !== this.error$.value) this.error$.next(error)
     if (this.#hasNewsForGroup()) this.#context.member.rejoin()
     this.moved$.next()

@@ -3,6 +3,7 @@ import { routedSource, shardSource } from '../../connectors/kafka/sharing/shard-
 import type { Share } from '../outbox/host.ts'
 import type { Table } from '../pipeline/table.ts'
 import { SinkRunner } from '../service/sink-runner.ts'
+import type { ChangelogOutlet } from './changelog/contracts.ts'
 import { firstSummary, type Summary, withIdentityOf } from './changelog/format.ts'
 import type { Replica } from './changelog/replica.ts'
 import { ChangelogWriter } from './changelog/writer.ts'
@@ -19,15 +20,18 @@ export interface Owner {
 }
 
 /**
- * Fences the shard's last owner, takes in the rest of what that one committed, and gives a runner that goes on from
+ * Takes in the rest of what the last owner committed before the outlet fenced it, and gives a runner that goes on from
  * there. Once `tenure` aborts, nothing more of this owner reaches Kafka or a destination.
  */
-export async function takeOver(context: ShardContext, replica: Replica, tenure: AbortSignal): Promise<Owner> {
-  const { sink, shared, topics, spread, member, index, changelog } = context
-  const parts = await sink.connectors()
+export async function takeOver(
+  context: ShardContext,
+  replica: Replica,
+  outlet: ChangelogOutlet,
+  tenure: AbortSignal,
+): Promise<Owner> {
+  const { sink, shared, topics, spread, member, index } = context
+  const { letterBox, ...parts } = await sink.connectors()
   const whenSure = (): Promise<void> => member.lease.whenHeld(tenure)
-  await whenSure()
-  const outlet = await changelog.fence(tenure)
   await replica.catchUp()
   await replica.stopFollowing()
 
@@ -46,17 +50,22 @@ export async function takeOver(context: ShardContext, replica: Replica, tenure: 
   table = tableOver(shard, context)
   await writer.note()
 
+  const share = shareOf(context, table, writer, tenure)
   const reporter = new Reporter(context, table, tenure)
   const runner = await SinkRunner.open(
     index,
     table,
     {
       ...parts,
+      letterBox: letterBox && {
+        send: (letters, signal) => share.whenSure(signal).then(() => letterBox.send(letters, signal)),
+        close: () => letterBox.close(),
+      },
       source: shardSource(shared, index, spread.shardCount, (positions) => reporter.offer(positions)),
       routed: spread.shardCount > 1 ? routedSource(shared, topics.repartition.name, index) : undefined,
       cluster: {
         epoch: summary.epoch,
-        share: shareOf(context, table, writer, tenure),
+        share,
         caughtUp: context.firstCaughtUp,
         mayRelease(sequence) {
           if (isFilling(writer)) return false

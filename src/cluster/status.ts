@@ -1,6 +1,8 @@
 import { newCounters } from '../materializer/counters.ts'
 import type { DestinationStatus } from '../outbox/outbox.ts'
 import type { RunningStatus } from '../service/sink-runner.ts'
+import type { Assignment } from './group/assignor.ts'
+import type { Seat } from './seat.ts'
 
 /** The one that most calls for attention comes first. */
 const DESTINATION_STATES: readonly DestinationStatus['state'][] = [
@@ -45,11 +47,35 @@ function sumDestination(parts: readonly DestinationStatus[]): DestinationStatus 
   }
 }
 
-/** `base` has what the config says, for an instance that owns no shard. */
-export function sumStatus(
-  base: Pick<RunningStatus, 'status' | 'key' | 'match' | 'strategy'>,
-  parts: readonly RunningStatus[],
+type Base = Pick<RunningStatus, 'status' | 'key' | 'match' | 'strategy'>
+
+/** The sum of the shards that this instance owns. `base` has what the config says, for one that owns none. */
+export function statusOf(
+  base: Base,
+  member: string,
+  assignment: Assignment | undefined,
+  seats: readonly Seat[],
 ): RunningStatus {
+  const { members = [], shards = [] } = assignment ?? {}
+  const summed = sumStatus(
+    base,
+    seats.flatMap(({ runner }) => runner?.status() ?? []),
+  )
+  const isLagKnown = assignment && !seats.some(({ role, isRestoring }) => role === 'owner' && isRestoring)
+  const cluster = {
+    member,
+    members: members.map(({ id, url }) => ({ id, url })),
+    shards: seats.map(({ role, isRestoring }, i) => ({
+      owner: members[shards[i]?.owner ?? -1]?.id ?? null,
+      standbys: shards[i]?.standbys.map((standby) => members[standby].id) ?? [],
+      role,
+      isRestoring,
+    })),
+  }
+  return { ...summed, lag: isLagKnown ? summed.lag : null, cluster }
+}
+
+function sumStatus(base: Base, parts: readonly RunningStatus[]): RunningStatus {
   const names = new Set(parts.flatMap(({ destinations }) => Object.keys(destinations)))
   const destinations = Array.from(names, (name) => [
     name,

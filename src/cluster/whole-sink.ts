@@ -8,6 +8,7 @@ import type { SinkRunner } from '../service/sink-runner.ts'
 import { systemClock } from '../support/clock.ts'
 import { UpsinkError } from '../support/errors.ts'
 import type { ClusterContext } from './context.ts'
+import { MENDED_BY_REOPENING } from './faults.ts'
 import { type Report, type ReportedError, reportIn, type ShardReport } from './group/reports.ts'
 
 const LOOK_EVERY_MS = 250
@@ -120,7 +121,7 @@ export class WholeSink {
     if (await goal.isMetElsewhere(shard, reports)) return true
     const report = this.#shardReport(shard, reports)
     const obstacle = report?.by === owner ? goal.obstacle(report) : undefined
-    if (obstacle && !['UNAVAILABLE', 'CONFLICT', 'STATE_DAMAGED'].includes(obstacle.code))
+    if (obstacle && !MENDED_BY_REOPENING.includes(obstacle.code))
       throw new UpsinkError(obstacle.code, `On another instance: ${obstacle.message}`)
     return false
   }

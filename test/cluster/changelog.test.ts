@@ -215,7 +215,7 @@ test('a fenced owner commits nothing more, to the changelog or to its own journa
   const old = await lead(changelog)
   await old.commit([[1, Buffer.from('before')]])
   const next = await lead(changelog)
-  await expect(old.commit([[1, Buffer.from('stale')]])).rejects.toMatchObject({ code: 'CONFLICT' })
+  await expect(old.commit([[1, Buffer.from('stale')]])).rejects.toMatchObject({ code: 'UNAVAILABLE' })
   expect(old.shard.log.durable$.value).toBe(1)
   expect(String(valueIn(next.replica, 1))).toBe('before')
   expect(String(valueIn(await follow(changelog), 1))).toBe('before')

@@ -56,7 +56,8 @@ export class Stage {
       return service.close()
     })
     const sink = service.sink<any>('orders')
-    const having = (role: string) => sink.status().cluster!.shards.flatMap((shard, i) => (shard.role === role && !shard.isRestoring ? i : []))
+    const having = (role: string) =>
+      sink.status().cluster!.shards.flatMap((shard, i) => (shard.role === role && !shard.isRestoring ? i : []))
     const logged = (message: string) => lines.filter(({ msg }) => msg.includes(message))
     return { service, sink, dir, logged, owned: () => having('owner'), following: () => having('standby') }
   }

@@ -63,7 +63,7 @@ export class MemoryChangelog implements Changelog {
           added.push(...(await readMessages(new RecordBatch(bytes), ORIGIN, 0)))
           this.writtenBytes += bytes.length
         }
-        if (epoch !== this.#epoch) throw new UpsinkError('CONFLICT', 'fenced')
+        if (epoch !== this.#epoch) throw new UpsinkError('UNAVAILABLE', 'fenced')
         this.messages.push(...added)
         this.end += added.length + 1
         this.#written$.next()

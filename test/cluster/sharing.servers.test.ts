@@ -43,7 +43,9 @@ test('an empty disk is restored from a compacted changelog, with the changes tha
   await eventually(async () => {
     await stage.send(100)
     await first.sink.caughtUp()
-    const firsts = Object.values(Object.fromEntries((await stage.kafka.read(stage.changelog)).reverse().map((one) => [one.partition, one.offset])))
+    const firsts = Object.values(
+      Object.fromEntries((await stage.kafka.read(stage.changelog)).reverse().map((one) => [one.partition, one.offset])),
+    )
     expect(firsts.map((offset) => offset > 0)).toEqual([true, true])
   })
   await first.service.close()
@@ -69,7 +71,9 @@ test('a damaged copy is dropped and restored, and consumed repartition records a
   const partitions = await cluster.partitions([stage.repartition])
   expect(await cluster.offsets(partitions, 'start')).not.toContain(0)
   expect(await stage.kafka.read(stage.repartition)).toEqual([])
-  expect((await stage.kafka.groupOffsets(`${stage.group}.orders`, stage.input)).reduce((a, b) => a + b)).toBeGreaterThan(500)
+  expect(
+    (await stage.kafka.groupOffsets(`${stage.group}.orders`, stage.input)).reduce((a, b) => a + b),
+  ).toBeGreaterThan(500)
 
   writeFileSync(join(first.dir, 'orders/shard-0/shard.json'), 'garbage')
   rmSync(join(first.dir, 'orders/shard-1/level/CURRENT'))
@@ -82,7 +86,11 @@ test('a damaged copy is dropped and restored, and consumed repartition records a
 test('a lone instance becomes a cluster, and a cluster a lone instance, only by a rebuild', async () => {
   const stage = await Stage.create(3)
   const [dir, alone, rebuild] = [scratchDir(), { cluster: { enabled: false } }, { rebuild: ['orders'] }]
-  const addStrays = () => stage.kafka.send(stage.output, [1001, 1002, 1003, 1004, 1005, 1006].map((id) => ({ key: `{"id":${id}}`, value: `{"id":${id}}` })))
+  const addStrays = () =>
+    stage.kafka.send(
+      stage.output,
+      [1001, 1002, 1003, 1004, 1005, 1006].map((id) => ({ key: `{"id":${id}}`, value: `{"id":${id}}` })),
+    )
   await stage.send(500)
   const lone = await stage.start({ dir, changes: alone })
   await stage.expectOutput(lone)

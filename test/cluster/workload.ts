@@ -29,7 +29,9 @@ export class Workload {
 
   /** Messages for kafkajs. One step in eight is a delete. */
   steps(count: number) {
-    return Array.from({ length: count }, () => this.step(this.#random.below(this.#keys), this.#random.below(8) === 0)).flat()
+    return Array.from({ length: count }, () =>
+      this.step(this.#random.below(this.#keys), this.#random.below(8) === 0),
+    ).flat()
   }
 
   step(id: number, isDelete = false) {

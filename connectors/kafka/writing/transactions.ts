@@ -60,7 +60,7 @@ export class Transactions {
 
   /**
    * As `commit`, but it rides out outages, which is safe since brokers know each step when it comes again. It rejects
-   * with CONFLICT once the epoch is over, and only the next fence then settles whether the transaction counts.
+   * with UNAVAILABLE once the epoch is over, and only the next fence then settles whether the transaction counts.
    */
   async commitThroughOutages(loads: readonly Load[], outage: Outage): Promise<void> {
     const step = (attempt: () => Promise<void>): Promise<void> => {
@@ -126,7 +126,7 @@ export class Transactions {
 
 /** Tells the errors that no further try mends from those of an outage. */
 function graded(error: unknown): unknown {
-  if (isBrokerError(error, ...EPOCH_IS_OVER)) return new UpsinkError('CONFLICT', `${error.message}.`)
+  if (isBrokerError(error, ...EPOCH_IS_OVER)) return new UpsinkError('UNAVAILABLE', `${error.message}.`)
   if (isBrokerError(error, ...RECORD_REFUSED))
     return new Refusal(`${error.message}. Raise the topic's max.message.bytes.`)
   return error

@@ -17,7 +17,7 @@ export interface ChangelogOutlet {
   newBatches(expectedBytes: number): BatchWriter
   /**
    * Rides out outages, and gives the offset after the changelog's last record. One call at a time. It rejects with
-   * CONFLICT once another has the right.
+   * UNAVAILABLE once another has the right.
    */
   commit(transaction: Transaction): Promise<number>
 }
