@@ -86,9 +86,11 @@ export class Seat implements Calling {
   async #run(): Promise<void> {
     const { signal } = this.#closing
     while (!signal.aborted) {
-      await (this.role === 'none' ? this.#rest() : this.#serve()).catch(
-        (cause: unknown) => signal.aborted || this.#stop(cause),
-      )
+      try {
+        await (this.role === 'none' ? this.#rest() : this.#serve())
+      } catch (cause) {
+        if (!signal.aborted) await this.#stop(cause)
+      }
     }
   }
 
