@@ -1,8 +1,9 @@
 import { guessKeyColumns } from '../../connectors/formats/plain-keys.ts'
+import { keyOf } from '../../connectors/kafka/records/record-reader.ts'
 import { canonicalJson, ExactNumber, type RowObject, type Value } from '../changelog/values.ts'
 import { isSameSet, type MatchSetting } from '../materializer/settings.ts'
 import { UpsinkError } from '../support/errors.ts'
-import { keyBytesOf, type SampledChange } from './init-sample.ts'
+import type { SampledChange } from './init-sample.ts'
 
 const ID_LIKE = /(?:^|_)(?:id|key|uuid|guid|pk|no|code|sku)$|[a-z]Id$/i
 const MOST_PAIRED_COLUMNS = 12
@@ -54,7 +55,7 @@ export function findKey(changes: readonly SampledChange[], given?: readonly stri
       'The messages name no key, and no column has a plain value in every row: give --key.',
     )
 
-  const keyBytes = changes.map(({ message }) => keyBytesOf(message)).find(Boolean)
+  const keyBytes = changes.map(({ message }) => keyOf(message)).find(Boolean)
   const ofMessages = keyBytes && guessKeyColumns(keyBytes)
   const id = usable.find((column) => column.toLowerCase() === 'id')
   const candidates = [

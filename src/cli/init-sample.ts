@@ -1,5 +1,6 @@
 import type { Logger } from 'pino'
 import { createFormat, type FormatOptions, guessFormat, type SchemaSource } from '../../connectors/formats/index.ts'
+import { keyOf } from '../../connectors/kafka/records/record-reader.ts'
 import type { Change } from '../changelog/change.ts'
 import { ABSENT, describePosition, type Message } from '../changelog/message.ts'
 import { parseRowObject, type RowObject, stringifyValue } from '../changelog/values.ts'
@@ -95,17 +96,13 @@ async function decodeAll(
   return { options, changes, faults }
 }
 
-export function keyBytesOf({ bytes, keyStart, keyEnd }: Message): Buffer | undefined {
-  return keyStart === ABSENT ? undefined : bytes.subarray(keyStart, keyEnd)
-}
-
 /** Where keys are plain values, the column that holds that value in every row. */
 function plainKeyOptions({ options, changes }: Sample): Omit<FormatOptions, 'format'> | undefined {
-  const keyed = changes.filter(({ message }) => keyBytesOf(message))
+  const keyed = changes.filter(({ message }) => keyOf(message))
   if (!/^(?:debezium|upsert)/.test(options.format) || keyed.length === 0 || keyed.some(({ table }) => table.key))
     return undefined
   const holdsKey = (column: string): boolean =>
-    keyed.every(({ row, message }) => [row[column], stringifyValue(row[column])].includes(String(keyBytesOf(message))))
+    keyed.every(({ row, message }) => [row[column], stringifyValue(row[column])].includes(String(keyOf(message))))
   const column = Object.keys(keyed[0].row).find(holdsKey)
   if (column === undefined) return undefined
   const isText = keyed.every(({ row }) => typeof row[column] === 'string')

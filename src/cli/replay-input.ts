@@ -79,7 +79,7 @@ async function kafkaOf(flags: InputFlags): Promise<{ connection: KafkaConnection
     const connection = checked(kafkaConnectionSchema, { brokers: flags.brokers ?? DEFAULT_BROKERS }, '--brokers')
     return { connection, topics: flags.topic }
   }
-  const config = await loadReplayConfig(flags.config, { kafka: true })
+  const config = await loadReplayConfig(flags.config, { kafka: flags.topic ? 'connection' : true })
   const topics = flags.topic ?? config.sinks[chooseSink(config, flags)].source.topics
   return { connection: withFilesFrom(dirname(flags.config), config.kafka), topics }
 }
@@ -113,6 +113,6 @@ async function findRegistry(flags: InputFlags, id: number, log: Logger): Promise
 async function registryOptions(flags: InputFlags): Promise<RegistryOptions | undefined> {
   if (flags.registry !== undefined) return { url: flags.registry }
   if (flags.config === undefined) return undefined
-  const config = await loadReplayConfig(flags.config, { registry: true, kafka: flags.topic !== undefined })
+  const config = await loadReplayConfig(flags.config, { registry: true, kafka: flags.topic && 'connection' })
   return config.sinks[chooseSink(config, flags)].source.registry
 }

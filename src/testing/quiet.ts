@@ -1,12 +1,12 @@
 // A virtual clock may move only when the service has done all that it can do at the present time. The service has no
-// way to say so, and would have to keep one true in every feature. Node can: when no request to a file, to LevelDB or
-// to a codec is under way, and no callback is queued, whatever is left waits for a message, a destination or the clock.
+// way to say so, and would have to keep one true in every feature. Node can: when no request to a file or to LevelDB
+// is under way, and no callback is queued, whatever is left waits for a message, a destination or the clock.
 
 import { createHook } from 'node:async_hooks'
 import { setImmediate } from 'node:timers/promises'
 
 /** The resources that stand for one request, and end with their callback. */
-const REQUEST = /^(?:FSREQ|FILEHANDLECLOSEREQ|classic_level|napi_rs_async_work)/
+const REQUEST = /^(?:FSREQ|FILEHANDLECLOSEREQ|classic_level)/
 
 const requests = new Set<number>()
 let onLastRequest: (() => void) | undefined

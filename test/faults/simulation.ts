@@ -1,12 +1,12 @@
-import { deepStrictEqual, equal } from 'node:assert'
-import { readdirSync } from 'node:fs'
-import { basename, join, sep } from 'node:path'
-import { type Interceptor, startTest, type TestKit, type TestMessage } from '../../src/testing/index.ts'
+import { deepStrictEqual } from 'node:assert'
+import { basename, sep } from 'node:path'
+import { type Interceptor, startTest, type TestMessage } from '../../src/testing/index.ts'
 import { seeded } from '../../src/testing/seeded.ts'
 import { STRATEGY_NAMES } from '../../strategies/index.ts'
+import { checkAgainstModel, checkOutboxIsEmpty } from './checks.ts'
 import { SimulatedDisk } from './disk.ts'
-import { Model } from './model.ts'
 import { Network } from './network.ts'
+import { capturedTable, retractStream, type Workload } from './workloads.ts'
 
 export interface Scenario {
   readonly rounds: number
@@ -21,7 +21,7 @@ export interface Scenario {
 }
 
 /** Limits are tiny, so that a few messages take the paths of a large table: checkpoints, spools, many batches. */
-function configOf(below: (bound: number) => number): any {
+function configOf(below: (bound: number) => number, { format, match }: Workload): any {
   const pick = <T>(...choices: T[]) => choices[below(choices.length)]
   const forwarding = () => ({
     lanes: pick(1, 1, 2, 3),
@@ -32,11 +32,12 @@ function configOf(below: (bound: number) => number): any {
   })
   const type = pick(...STRATEGY_NAMES)
   const orders = {
-    source: { topics: ['in'], format: 'changelog-json' },
+    source: { topics: ['in'], format },
     key: ['id'],
-    match: pick<unknown>('row', ['v']),
+    match,
     strategy: type === 'ADAPTIVE' ? { type, high: 2, low: 1 } : type,
     'on-error': 'dead-letter',
+    map: pick(undefined, undefined, { indexes: { id: { ordered: true } } }),
     segments: pick(undefined, undefined, {}),
     destinations: {
       marked: { type: 'postgres', url: 'postgres://replica.invalid', ...forwarding() },
@@ -55,9 +56,11 @@ function configOf(below: (bound: number) => number): any {
  */
 export async function simulate(seed: number, { rounds, crashesAt, plant = {} }: Scenario) {
   const below = seeded(seed)
-  const [model, network] = [new Model(seeded(~seed)), new Network(seeded(seed ^ 0x5555))]
+  const workload = (seed % 3 === 2 ? capturedTable : retractStream)(seeded(~seed), 4 * rounds)
+  const unsent = [...workload.messages]
+  const network = new Network(seeded(seed ^ 0x5555))
   const disk = new SimulatedDisk(seeded(seed ^ 0x3333))
-  const kit = await startTest(configOf(below), { batchSize: 1 + below(6) })
+  const kit = await startTest(configOf(below, workload), { batchSize: 1 + below(6) })
   const crashEvery = 20 + below(150)
   const crashes = crashesAt ?? (() => below(crashEvery) === 0)
   let [isUp, isHealed] = [true, false]
@@ -91,8 +94,11 @@ export async function simulate(seed: number, { rounds, crashesAt, plant = {} }: 
     network.faultEvery = 2 + below(6)
     network.connect(kit.destination('marked'), { hasMarks: true })
     network.connect(kit.destination('unmarked'), { hasMarks: false }, plant.inReplica)
-    for (let round = 0; round < rounds; round++) {
-      const messages = Array.from({ length: 1 + below(7) }, () => model.nextMessage())
+    for (let left = rounds; left > 0; left--) {
+      const messages = unsent.splice(
+        0,
+        left === 1 ? unsent.length : 1 + below(Math.ceil((2 * unsent.length) / left) + 1),
+      )
       await kit.send(plant.inSource?.(messages) ?? messages)
       await whenUp()
       await misfortunes[below(misfortunes.length)]()
@@ -109,26 +115,11 @@ export async function simulate(seed: number, { rounds, crashesAt, plant = {} }: 
     await kit.drain()
     network.deliverLate()
     plant.atEnd?.()
-    await check(kit, model, network)
+    deepStrictEqual(network.brokenPromises, [])
+    await checkAgainstModel(kit, workload)
+    await checkOutboxIsEmpty(kit)
   } finally {
     isHealed = true
     await kit.close().finally(() => disk.close())
-  }
-}
-
-async function check(kit: TestKit, model: Model, network: Network) {
-  model.checkEmitted(kit.changes())
-  model.checkRows('the table', await kit.table())
-  equal((await kit.deadLetters()).length, model.badMessages, 'each bad message is one dead letter')
-  deepStrictEqual(network.brokenPromises, [])
-  for (const [name, replica] of kit.destinations()) {
-    model.checkHistory(`the replica ${name}`, replica.changes())
-    model.checkRows(`the replica ${name}`, replica.rows())
-  }
-  // By now an idle outbox has saved its progress, and removed its spools.
-  await kit.advance('2s')
-  for (const [name, { backlog }] of Object.entries(kit.sink().status().destinations!)) {
-    deepStrictEqual(backlog, { commits: 0, bytes: 0, isHoldingSource: false }, `${name} has ${JSON.stringify(backlog)}`)
-    deepStrictEqual(readdirSync(join(kit.stateDir, 'orders', '0', 'outbox', name)), ['ledger.json'])
   }
 }

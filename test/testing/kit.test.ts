@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { change, debezium, replay, startTest } from '../../src/testing/index.ts'
-import { scratchDir } from '../support/scratch.ts'
+import { scratchDir, toArray } from '../support/scratch.ts'
 
 const POSTGRES = { type: 'postgres', url: 'postgres://db.invalid/shop' }
 const HOOK = { type: 'http', url: 'http://hook.invalid' }
@@ -175,6 +175,27 @@ describe('destinations', () => {
     await kit.send(change('+I', a))
     expect(seen).toEqual([a])
   })
+})
+
+test("a sink's map and segments work, with stand-ins for the map's store and its other sites", async () => {
+  const map = {
+    indexes: { v: {} },
+    'map-store': { 'class-name': 'postgres', 'write-delay-seconds': 60, properties: { url: POSTGRES.url } },
+    'wan-replication-ref': { far: {} },
+  }
+  const kit = await start(config({ map, segments: {} }, { 'wan-replication': { far: { url: HOOK.url } } }))
+  await kit.send(change('+I', a))
+  const then = kit.now
+  await kit.advance('1s')
+  await kit.send(change('+U', b))
+  expect(kit.destination('map-store').rows()).toEqual([])
+  await kit.drain()
+  kit.crash()
+  await kit.restart()
+  const orders = kit.sink()
+  expect([await orders.get(1, { asOf: then }), await orders.get(1, { asOf: kit.now })]).toEqual([a, b])
+  expect(await toArray(orders.map.values("v = 'b'"))).toEqual([b])
+  expect([kit.destination('map-store').rows(), kit.destination('wan.far').rows()]).toEqual([[b], [b]])
 })
 
 describe('crash and restart', () => {
