@@ -2,6 +2,7 @@ import type { Allowance, Cursor, Run } from './run.ts'
 import { compareKeys, Place, timeMsAt } from './version.ts'
 
 const FOREVER = Number.POSITIVE_INFINITY
+const scratch = new Place()
 
 interface Input {
   readonly cursor: Cursor
@@ -15,7 +16,6 @@ export class Merge {
   readonly #all: readonly Input[]
   /** The inputs that are not at their end, by key and then by rank. They are few, so a heap would not pay. */
   #queue: Input[]
-  readonly #place = new Place()
   #isClosed = false
 
   private constructor(cursors: readonly Cursor[], timeMs: number) {
@@ -43,7 +43,7 @@ export class Merge {
 
   /** Goes to the first key that is not before this one. It must be the first call. */
   start(key: Uint8Array): void {
-    const place = this.#place.set(key, this.#timeMs)
+    const place = scratch.set(key, this.#timeMs)
     this.#queue = this.#queue.filter(({ cursor }) => cursor.seek(place)).sort(compareInputs)
   }
 
@@ -84,7 +84,7 @@ export class Merge {
     const { cursor } = this.#queue[index]
     const hasMore = cursor.hasDistinctKeys
       ? cursor.next()
-      : cursor.seek(this.#place.setFrom(cursor.view, cursor.at, timeMs))
+      : cursor.seek(scratch.setFrom(cursor.view, cursor.at, timeMs))
     this.#requeue(index, hasMore)
   }
 

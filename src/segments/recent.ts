@@ -1,7 +1,7 @@
 import { readNetChanges } from '../changelog/net-changes.ts'
 import { ByteWriter } from '../support/bytes.ts'
 import { roughlySorted } from '../support/rough-sort.ts'
-import { copyRow } from './row-copier.ts'
+import { copyVersion } from './copied-row.ts'
 import type { Cursor, Run } from './run.ts'
 import { compareKeys, type Place, VERSION_HEADER_BYTES, writeVersionHeader } from './version.ts'
 
@@ -39,7 +39,9 @@ export class Recent implements Run {
   find(place: Place): Buffer | undefined {
     const { view } = this.#versions
     const cursor = new RecentCursor(view, this.#inOrder())
-    return cursor.seek(place) && place.hasKeyOf(view, cursor.at) ? copyRow(view, cursor.at, cursor.end) : undefined
+    return cursor.seek(place) && place.hasKeyOf(view, cursor.at)
+      ? copyVersion(view, cursor.at, cursor.end).row
+      : undefined
   }
 
   cursors(): Cursor[] {

@@ -155,22 +155,31 @@ export class Segments {
       this.#walks.add(begun)
       return begun
     })
-    const lifeline = {}
-    this.#dropped.register(lifeline, walk, lifeline)
+    let lifeline: object | undefined
+    let page: Item[] = []
     try {
       for (let turnEndMs = performance.now() + TURN_MS; ; ) {
         if (this.#closed) throw this.#closing.signal.reason
-        const page = walk.nextPage()
-        if (page === undefined) return
+        page = walk.nextPage()
+        if (walk.isDone) break
+        lifeline ??= this.#watchForDrop(walk)
         if (page.length > 0) yield page
         if (performance.now() < turnEndMs) continue
         await setImmediate()
         turnEndMs = performance.now() + TURN_MS
       }
     } finally {
-      this.#dropped.unregister(lifeline)
+      if (lifeline) this.#dropped.unregister(lifeline)
       this.#endWalk(walk)
     }
+    if (page.length > 0) yield page
+  }
+
+  /** The walk is ended if what this gives is collected. */
+  #watchForDrop(walk: Walk<unknown>): object {
+    const lifeline = {}
+    this.#dropped.register(lifeline, walk, lifeline)
+    return lifeline
   }
 
   #endWalk(walk: Walk<unknown>): void {

@@ -1,8 +1,8 @@
 import type { TableRow } from '../outbox/host.ts'
 import type { ScanRange } from '../pipeline/table-reader.ts'
 import { equalBytes } from '../support/bytes.ts'
+import { copyVersion } from './copied-row.ts'
 import { Merge } from './merge.ts'
-import { RowCopier } from './row-copier.ts'
 import type { Allowance, Cursor, Run } from './run.ts'
 import { keyEndAt, Place, timeMsAt, VERSION_HEADER_BYTES } from './version.ts'
 
@@ -34,9 +34,13 @@ export abstract class Walk<Item> {
     this.#wanted = limit
   }
 
-  /** Undefined after the last. A page may be empty. */
-  nextPage(): Item[] | undefined {
-    if (this.#wanted <= 0) return undefined
+  get isDone(): boolean {
+    return this.#wanted <= 0
+  }
+
+  /** A page may be empty. */
+  nextPage(): Item[] {
+    if (this.isDone) return []
     const [merge, end] = [this.#merge, this.#end]
     if (!this.#hasStarted) {
       this.#hasStarted = true
@@ -74,14 +78,12 @@ export abstract class Walk<Item> {
 
 /** The rows as they were at a time. */
 export class RowWalk extends Walk<TableRow> {
-  readonly #copier = new RowCopier(MOST_PAGE_BYTES)
-
   constructor(runs: readonly Run[], range: ScanRange, timeMs: number, allowance: Allowance) {
     super(Merge.at(timeMs, runs, allowance), range)
   }
 
   protected override itemAt(cursor: Cursor): TableRow | undefined {
-    return hasRow(cursor) ? this.#copier.copy(cursor.view, cursor.at, cursor.end) : undefined
+    return hasRow(cursor) ? copyVersion(cursor.view, cursor.at, cursor.end) : undefined
   }
 }
 
@@ -90,7 +92,6 @@ export class DifferenceWalk extends Walk<RowDifference> {
   readonly #sinceMs: number
   readonly #before: Merge
   readonly #place = new Place()
-  readonly #copier = new RowCopier(MOST_PAGE_BYTES)
 
   constructor(runs: readonly Run[], range: ScanRange, sinceMs: number, untilMs: number, allowance: Allowance) {
     const changed = runs.filter((run) => run.untilMs > sinceMs)
@@ -116,10 +117,10 @@ export class DifferenceWalk extends Walk<RowDifference> {
     const found = this.#before.current
     const before = found && place.hasKeyOf(found.view, found.at) && hasRow(found) ? found : undefined
     if (before ? haveEqualRows(before, after) : !hasRow(after)) return undefined
-    const { key, row } = this.#copier.copy(after.view, after.at, after.end)
+    const { key, row } = copyVersion(after.view, after.at, after.end)
     return {
       key,
-      previous: before && this.#copier.copy(before.view, before.at, before.end).row,
+      previous: before && copyVersion(before.view, before.at, before.end).row,
       row: row.length > 0 ? row : undefined,
     }
   }

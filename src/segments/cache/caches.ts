@@ -4,6 +4,7 @@ import type { SegmentCacheSettings } from '../config.ts'
 import { Turn } from '../turn.ts'
 import { OpenFiles } from './open-files.ts'
 import { type CacheStats, PageCache } from './page-cache.ts'
+import { ReadAhead } from './read-ahead.ts'
 
 const MIB = 2 ** 20
 const DEFAULT_OPEN_FILES = 256
@@ -31,6 +32,7 @@ export class SegmentCaches implements MemoryUser {
   /** The leaves: the rows. */
   readonly blockTree: PageCache
   readonly files: OpenFiles
+  readonly readAhead: ReadAhead
   /** A long job has a queue of its own, so that short ones never wait for it. */
   readonly turns = { image: new Turn(), smallCompaction: new Turn(), largeCompaction: new Turn() }
   /** How many shards have their segments open. */
@@ -47,6 +49,7 @@ export class SegmentCaches implements MemoryUser {
     this.segmentTree = new PageCache(settings['segment-tree'] ?? Math.floor(budget.cacheBytes / 12), onGrowth)
     this.blockTree = new PageCache(settings['block-tree'] ?? Math.floor(budget.cacheBytes / 4), onGrowth)
     this.files = new OpenFiles(settings['open-files'] ?? DEFAULT_OPEN_FILES)
+    this.readAhead = new ReadAhead(this.files)
     budget.join(this)
   }
 

@@ -5,10 +5,10 @@ import { crc32 } from '../../support/checksums.ts'
 import { messageOf, UpsinkError } from '../../support/errors.ts'
 import type { SegmentCaches } from '../cache/caches.ts'
 import { FilePages } from '../cache/file-pages.ts'
-import { SharedFile } from '../cache/open-files.ts'
+import { type OpenFiles, SharedFile } from '../cache/open-files.ts'
 import type { Page, PageCache } from '../cache/page-cache.ts'
+import { copyVersion } from '../copied-row.ts'
 import { damaged } from '../errors.ts'
-import { copyRow } from '../row-copier.ts'
 import type { Allowance, Cursor, Run } from '../run.ts'
 import type { Place } from '../version.ts'
 import {
@@ -28,7 +28,7 @@ import {
 import type { SegmentFacts } from './segment-writer.ts'
 import { type Tree, TreeCursor } from './tree-cursor.ts'
 
-const UNLIMITED: Allowance = { bytes: Number.POSITIVE_INFINITY }
+const POINT_READ: Allowance = { bytes: Number.POSITIVE_INFINITY }
 
 export interface SegmentOwner {
   readonly sink: string
@@ -118,8 +118,10 @@ export class Segment implements Run {
     const offset = linkedOffset(view, linkAt)
     const lengthBytes = linkedLength(view, linkAt)
     allowance.bytes -= lengthBytes
+    const { blockTree, files, readAhead } = this.#owner.caches
+    const source = cache === blockTree && allowance !== POINT_READ ? readAhead : files
     return cache.load(allowance.bytes >= 0 ? this.#pages : undefined, offset, lengthBytes, (bytes) => {
-      if (crc32(this.#read(offset, lengthBytes, bytes)) !== linkedChecksum(view, linkAt))
+      if (crc32(this.#read(offset, lengthBytes, bytes, source)) !== linkedChecksum(view, linkAt))
         throw this.#damaged(`fails its checksum at byte ${offset}`)
     })
   }
@@ -135,10 +137,15 @@ export class Segment implements Run {
     return viewOf(footer)
   }
 
-  #read(offset: number, lengthBytes: number, into: Buffer): Buffer {
+  #read(
+    offset: number,
+    lengthBytes: number,
+    into: Buffer,
+    source: Pick<OpenFiles, 'read'> = this.#owner.caches.files,
+  ): Buffer {
     let readBytes: number
     try {
-      readBytes = this.#owner.caches.files.read(this.#file, offset, lengthBytes, into)
+      readBytes = source.read(this.#file, offset, lengthBytes, into)
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code === 'ENOENT') throw this.#damaged('is missing')
       throw new UpsinkError('DISK', `The segment ${this.#file.path} cannot be read: ${messageOf(error)}.`, {
@@ -158,7 +165,7 @@ export class Segment implements Run {
 }
 
 function findIn(tree: Tree, place: Place): Buffer | undefined {
-  let page = tree.root(UNLIMITED)
+  let page = tree.root(POINT_READ)
   if (page === undefined) return undefined
   try {
     for (;;) {
@@ -169,10 +176,10 @@ function findIn(tree: Tree, place: Place): Buffer | undefined {
       if (index === entryCount(node)) return undefined
       if (height === 0) {
         const at = entryStart(node, index)
-        return place.hasKeyOf(node, at) ? copyRow(node, at, entryStart(node, index + 1)) : undefined
+        return place.hasKeyOf(node, at) ? copyVersion(node, at, entryStart(node, index + 1)).row : undefined
       }
       const parent = page
-      page = tree.child(node, index, UNLIMITED)
+      page = tree.child(node, index, POINT_READ)
       parent.unpin()
     }
   } finally {
