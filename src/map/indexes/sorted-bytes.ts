@@ -9,6 +9,7 @@ const PAGE_BYTES = 500
 const GROWTH = 1.5
 const TOP_BIT = 1 << 31
 const MARK_BITS = 8
+const NO_WORDS = new Int32Array(0)
 
 export interface Marked {
   /** A character for each byte. */
@@ -23,13 +24,10 @@ function wordsIn(head: number): number {
 /** Records in order. A removed one stays in `words` until they are next full. */
 class Run {
   count = 0
-  #starts: Int32Array = new Int32Array(16)
-  #words: Int32Array = new Int32Array(16)
+  sizeBytes = PAGE_BYTES
+  #starts: Int32Array = NO_WORDS
+  #words: Int32Array = NO_WORDS
   #usedWords = 0
-
-  get sizeBytes(): number {
-    return PAGE_BYTES + this.#starts.byteLength + this.#words.byteLength
-  }
 
   /** The place of this record or, if it is not here, the complement of the place where it would go. */
   search(record: Int32Array): number {
@@ -97,6 +95,7 @@ class Run {
       for (let at = starts[place]; at < end; at++) this.#words[used++] = words[at]
     }
     this.#usedWords = used
+    this.sizeBytes = PAGE_BYTES + both.byteLength
   }
 }
 
