@@ -3,9 +3,19 @@ import { badData, UpsinkError } from '../../src/support/errors.ts'
 import type { SchemaSource } from '../formats/options.ts'
 import type { RecordedSchemas } from './recording.ts'
 
+/** Refuses an id that stands for two schemas. */
+export function joinSchemas(earlier: RecordedSchemas, later: RecordedSchemas): RecordedSchemas {
+  const found = Object.entries(earlier).filter(([, texts]) => typeof texts !== 'string')
+  const [id] =
+    found.find(([one, texts]) => typeof later[one] === 'object' && !isDeepStrictEqual(later[one], texts)) ?? []
+  if (id === undefined) return { ...earlier, ...later, ...Object.fromEntries(found) }
+  const cause = `Two recordings have different schemas under the id ${id}, so they are from different registries`
+  throw new UpsinkError('SOURCE', `${cause}. Replay them one at a time.`)
+}
+
 /** The schemas that recordings have brought, before those of a registry. */
 export class KnownSchemas implements SchemaSource {
-  readonly #byId = new Map<string, RecordedSchemas[string]>()
+  #recorded: RecordedSchemas = {}
   readonly #findRegistry: (id: number) => Promise<SchemaSource>
   #registry: Promise<SchemaSource> | undefined
 
@@ -15,18 +25,11 @@ export class KnownSchemas implements SchemaSource {
   }
 
   add(schemas: RecordedSchemas): void {
-    for (const [id, texts] of Object.entries(schemas)) {
-      const known = this.#byId.get(id)
-      if (typeof known !== 'object') this.#byId.set(id, texts)
-      else if (typeof texts === 'object' && !isDeepStrictEqual(known, texts)) {
-        const cause = `Two recordings have different schemas under the id ${id}, so they are from different registries`
-        throw new UpsinkError('SOURCE', `${cause}. Replay them one at a time.`)
-      }
-    }
+    this.#recorded = joinSchemas(this.#recorded, schemas)
   }
 
   async schemaTexts(id: number, signal: AbortSignal): Promise<readonly string[]> {
-    const known = this.#byId.get(String(id))
+    const known = this.#recorded[id]
     if (typeof known === 'string') throw badData(known)
     if (known) return known
     this.#registry ??= this.#findRegistry(id)

@@ -1,5 +1,6 @@
 import { fileURLToPath } from 'node:url'
 import { isFromFile } from '../../connectors/file/file-message.ts'
+import { joinSchemas } from '../../connectors/file/known-schemas.ts'
 import type { RecordedSchemas } from '../../connectors/file/recording.ts'
 import { createFileSource } from '../../connectors/file/source.ts'
 import { ABSENT, type Message } from '../changelog/message.ts'
@@ -18,7 +19,7 @@ export async function readRecording(file: string | URL): Promise<TestMessage[]> 
   const messages: TestMessage[] = []
   let schemas: RecordedSchemas | undefined
   const onSchemas = (more: RecordedSchemas): void => {
-    schemas = { ...schemas, ...more }
+    schemas = joinSchemas(schemas ?? {}, more)
   }
   const source = createFileSource({ paths: [pathOf(file)], log: { info: () => undefined }, onSchemas })
   for await (const batch of readSource(source))
