@@ -8,14 +8,23 @@ import { SOURCE_FIELDS, type SourceField } from '../debezium/source-block.ts'
 import { isTombstone, unknownWord } from '../messages.ts'
 import type { RowReader, RowReading } from '../rows.ts'
 import type { RowDecoder } from '../types/row-decoder.ts'
-import { AvroBytes } from './bytes.ts'
+import { AvroBytes, choiceAt, NEVER_NULL, nullByteOf } from './bytes.ts'
 import { RowPlan } from './row-plan.ts'
-import { type AvroField, type AvroSchema, fieldsOf } from './schema.ts'
+import { type AvroField, type AvroSchema, fieldsOf, splitNull } from './schema.ts'
 import { BySchema, FRAME_BYTES, type SchemaCache } from './schema-cache.ts'
-import { recordStep, type Step, textStep } from './steps.ts'
+import { type ReadText, recordStep, type Step, skipStep, textReader } from './steps.ts'
+
+/** One field of an envelope: an image, the op, or one that a step reads or skips. */
+interface Part {
+  readonly nullByte: number
+  readonly isBefore: boolean
+  readonly image: RowPlan | undefined
+  readonly readOp: ReadText | undefined
+  readonly step: Step
+}
 
 /** Undefined for a notice, which has nothing to read. */
-type EnvelopePlan = { readonly read: Step; readonly decoder: RowDecoder } | undefined
+type EnvelopePlan = { readonly parts: readonly Part[]; readonly decoder: RowDecoder } | undefined
 
 /** Debezium's envelope in Avro, as the connectors and Flink write it. */
 export class AvroEnvelopes implements Format {
@@ -23,10 +32,6 @@ export class AvroEnvelopes implements Format {
   readonly #events: DebeziumEvents
   readonly #avro = new AvroBytes()
   readonly #plans: BySchema<EnvelopePlan>
-  // The message in hand.
-  #op: string | undefined
-  #before: Row | undefined
-  #after: Row | undefined
 
   constructor(schemas: SchemaCache, keys: RowReader, reading: RowReading) {
     this.#plans = new BySchema(schemas, (schema) => this.#plan(schema))
@@ -43,13 +48,24 @@ export class AvroEnvelopes implements Format {
     const { bytes, valueStart, valueEnd } = message
     const plan = this.#plans.at(bytes, valueStart, valueEnd)
     if (!plan) return
-    this.#op = this.#before = this.#after = undefined
+    let op: string | undefined
+    let before: Row | undefined
+    let after: Row | undefined
+    const avro = this.#avro.reset(bytes, valueStart + FRAME_BYTES, valueEnd)
     this.#events.source.clear()
-    plan.read(this.#avro.reset(bytes, valueStart + FRAME_BYTES, valueEnd))
-    this.#avro.finish()
-    const op = this.#op as DebeziumOp | undefined
-    if (!op || !OPS.includes(op)) throw unknownWord('op', JSON.stringify(op), 'c, r, u, d, t or m')
-    this.#events.envelope(op, this.#before, this.#after, plan.decoder, message, changes)
+    for (let i = 0; i < plan.parts.length; i++) {
+      const { nullByte, isBefore, image, readOp, step } = plan.parts[i]
+      if (nullByte !== NEVER_NULL && choiceAt(bytes, avro.at++, valueEnd) === nullByte) continue
+      if (image !== undefined) {
+        const row = image.read(avro)
+        if (isBefore) before = row
+        else after = row
+      } else if (readOp !== undefined) op = readOp(avro)
+      else step(avro)
+    }
+    avro.finish()
+    if (!isOp(op)) throw unknownWord('op', JSON.stringify(op), 'c, r, u, d, t or m')
+    this.#events.envelope(op, before, after, plan.decoder, message, changes)
   }
 
   #plan(schema: AvroSchema): EnvelopePlan {
@@ -62,16 +78,19 @@ export class AvroEnvelopes implements Format {
       throw badData(`the message seems to be ${guess}: its schema has no "op" with a row in "after"`)
     }
     const after = new RowPlan(columns ?? [], this.#reading)
-    const read = recordStep(fields, ({ name, schema: type }) => {
-      if (name === 'op') return textStep(type, (text) => (this.#op = text))
-      if (type.type !== 'record') return undefined
-      if (name === 'source') return recordStep(type.fields, (field) => this.#sourceStep(field))
-      if (name === 'after') return (avro) => (this.#after = after.read(avro))
-      if (name !== 'before') return undefined
-      const before = type.fields === columns ? after : new RowPlan(type.fields, this.#reading)
-      return (avro) => (this.#before = before.read(avro))
+    const parts = fields.map(({ name, schema: given }): Part => {
+      const { nullBranch, rest } = splitNull(given)
+      const inner = rest.type === 'record' ? rest.fields : undefined
+      const isImage = inner !== undefined && (name === 'before' || name === 'after')
+      return {
+        nullByte: nullByteOf(nullBranch),
+        isBefore: name === 'before',
+        image: isImage ? (inner === columns ? after : new RowPlan(inner, this.#reading)) : undefined,
+        readOp: name === 'op' ? textReader(rest) : undefined,
+        step: name === 'source' && inner ? recordStep(inner, (field) => this.#sourceStep(field)) : skipStep(rest),
+      }
     })
-    return { read, decoder: after.decoder }
+    return { parts, decoder: after.decoder }
   }
 
   #sourceStep({ name, schema }: AvroField): Step | undefined {
@@ -79,6 +98,12 @@ export class AvroEnvelopes implements Format {
     const field: SourceField | undefined = SOURCE_FIELDS.find((known) => known === name)
     if (!field) return undefined
     if (schema.type === 'int' || schema.type === 'long') return (avro) => source.setNumber(field, Number(avro.count()))
-    return textStep(schema, (text) => source.setText(field, text))
+    const readText = textReader(schema)
+    return readText && ((avro) => source.setText(field, readText(avro)))
   }
+}
+
+function isOp(text: string | undefined): text is DebeziumOp {
+  for (let i = 0; i < OPS.length; i++) if (OPS[i] === text) return true
+  return false
 }

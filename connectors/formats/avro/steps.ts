@@ -6,8 +6,12 @@ import { type AvroField, type AvroSchema, splitNull } from './schema.ts'
 import { compile } from './transcoder.ts'
 
 export type Step = (avro: AvroBytes) => void
+export type ReadText = (avro: AvroBytes) => string
 
 const discarded = new ByteWriter()
+const skipCount: Step = (avro) => {
+  avro.at = countEnd(avro.bytes, avro.at, avro.end)
+}
 
 /** `stepOf` is asked with each field's type when it is not null. Nulls, and fields that it has no step for, are skipped. */
 export function recordStep(fields: readonly AvroField[], stepOf: (field: AvroField) => Step | undefined): Step {
@@ -15,7 +19,7 @@ export function recordStep(fields: readonly AvroField[], stepOf: (field: AvroFie
     const { nullBranch, rest } = splitNull(schema)
     const isSized = rest.type === 'string' || rest.type === 'bytes'
     const startsWithCount = isSized || rest.type === 'int' || rest.type === 'long'
-    const step = stepOf({ name, schema: rest }) ?? (startsWithCount ? undefined : discardStep(rest))
+    const step = stepOf({ name, schema: rest }) ?? (startsWithCount ? undefined : skipStep(rest))
     return { nullByte: nullByteOf(nullBranch), isSized, step }
   })
   return (avro) => {
@@ -38,7 +42,8 @@ export function recordStep(fields: readonly AvroField[], stepOf: (field: AvroFie
   }
 }
 
-function discardStep(schema: AvroSchema): Step {
+export function skipStep(schema: AvroSchema): Step {
+  if (schema.type === 'int' || schema.type === 'long') return skipCount
   const transcode = compile(schema)
   return (avro) => {
     discarded.length = 0
@@ -47,18 +52,18 @@ function discardStep(schema: AvroSchema): Step {
 }
 
 /** These texts mostly repeat from message to message, and comparing bytes costs less than making a string. */
-export function textStep(schema: AvroSchema, take: (text: string) => void): Step | undefined {
-  if (schema.type === 'enum') return (avro) => take(schema.symbols[avro.index(schema.symbols.length)])
+export function textReader(schema: AvroSchema): ReadText | undefined {
+  if (schema.type === 'enum') return (avro) => schema.symbols[avro.index(schema.symbols.length)]
   if (schema.type !== 'string') return undefined
   let last = { bytes: viewOf(Buffer.alloc(0)), length: 0, text: '' }
   return (avro) => {
     const start = avro.takeSized()
     const length = avro.at - start
-    if (length === 1 && avro.bytes[start] < 0x80) return take(String.fromCharCode(avro.bytes[start]))
+    if (length === 1 && avro.bytes[start] < 0x80) return String.fromCharCode(avro.bytes[start])
     if (length !== last.length || !equalBytes(last.bytes, 0, avro.view, start, length)) {
       const bytes = Buffer.from(avro.bytes.subarray(start, avro.at))
       last = { bytes: viewOf(bytes), length, text: bytes.toString() }
     }
-    take(last.text)
+    return last.text
   }
 }
