@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http'
 import type { Logger } from 'pino'
 import { stringifyValue } from '../changelog/values.ts'
-import { type Call, type Caller, NoAnswer } from '../server/caller.ts'
+import { type Call, type Caller, lastWordsIn, NoAnswer, Refused } from '../server/caller.ts'
 import { messageOf, UpsinkError } from '../support/errors.ts'
 import { CLIENT_PATH, type Read } from './protocol.ts'
 
@@ -62,7 +62,10 @@ export class Link {
       }
     } catch (error) {
       this.#closing.signal.throwIfAborted()
-      throw new UpsinkError('UNAVAILABLE', `The answer broke off: ${messageOf(error)}`, { cause: error })
+      throw (
+        lastWordsIn(Buffer.concat(rest).toString()) ??
+        new UpsinkError('UNAVAILABLE', `The answer broke off: ${messageOf(error)}`, { cause: error })
+      )
     } finally {
       if (!response.readableEnded) response.destroy()
     }
@@ -80,10 +83,12 @@ export class Link {
         return await this.#caller.call(url, { ...call, signal: waiting.signal })
       } catch (error) {
         this.#closing.signal.throwIfAborted()
-        if (!(error instanceof NoAnswer)) throw error
+        const isUnable = error instanceof Refused && error.status >= 500
+        if (!isUnable && !(error instanceof NoAnswer)) throw error
         this.#current = (place + 1) % this.#urls.length
-        const attempts = this.#urls.length + (waiting.signal.aborted ? 0 : 1)
-        if (attempt + 1 >= attempts) throw new UpsinkError('UNAVAILABLE', error.message, { cause: error })
+        const attempts = this.#urls.length + (isUnable || waiting.signal.aborted ? 0 : 1)
+        if (attempt + 1 < attempts) continue
+        throw isUnable ? error : new UpsinkError('UNAVAILABLE', error.message, { cause: error })
       } finally {
         clearTimeout(timer)
       }

@@ -89,11 +89,13 @@ function addShard(scrape: Scrape, runner: SinkRunner, labels: Labels): void {
   scrape.add(CACHE_METRICS, table.shard.cacheStats(), { cache: 'state', ...labels })
 }
 
-function addMap(scrape: Scrape, map: string, stats: MapStats | undefined): void {
+function addMap(scrape: Scrape, map: string, stats: (MapStats & { readonly nearCache?: MapStats }) | undefined): void {
   if (!stats) return
-  const bytes = stats.heapBytes + stats.nativeBytes + stats.indexBytes
-  scrape.add(CACHE_METRICS, { ...stats, bytes }, { cache: 'map', map })
   scrape.add(MAP_METRICS, stats, { map })
+  for (const [cache, held] of Object.entries({ map: stats, near: stats.nearCache })) {
+    if (held)
+      scrape.add(CACHE_METRICS, { ...held, bytes: held.heapBytes + held.nativeBytes + held.indexBytes }, { cache, map })
+  }
 }
 
 function addStandaloneMap(scrape: Scrape, status: StandaloneMapStatus): void {

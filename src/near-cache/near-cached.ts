@@ -4,6 +4,7 @@ import type { NearCacheConfig } from '../map/config/near-cache.ts'
 import type { MapEnvironment } from '../map/load.ts'
 import type { ReadableMap } from '../map/map.ts'
 import { MapBase } from '../map/map-base.ts'
+import { hasCode } from '../support/errors.ts'
 import { NearCache } from './near-cache.ts'
 
 /** What a near cache needs of a map in this process, beside its public reads. */
@@ -58,7 +59,11 @@ function invalidateOnChange<V, K>(map: ReadableMap<V, K>, cache: NearCache, sour
       if (!('key' in event)) cache.restart(true)
       else if (event.type !== 'loaded') cache.invalidate(source.encodeKey(event.key) as Buffer)
     },
-    error: end,
+    error: (error) => {
+      end()
+      // Some changes were missed, as when a shard is restored from Kafka alone, but the next ones can be heard.
+      if (hasCode(error, 'EXPIRED')) setImmediate(() => invalidateOnChange(map, cache, source))
+    },
     complete: end,
   })
   // An observable cannot say when it has begun to hear, but a listener that is added after it can.

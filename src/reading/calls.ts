@@ -38,7 +38,8 @@ export interface Questions {
 export interface Streams {
   rows: [RowQuery, readonly TableRow[]]
   diff: [DiffQuery, readonly DiffRow[]]
-  changes: [ChangePlace | undefined, ShardCommit]
+  /** Given a place for each shard of the sink. A shard's first commit has no changes, and says where it starts. */
+  changes: [readonly (ChangePlace | undefined)[], ShardCommit & { readonly shard: number }]
   deadLetters: [undefined, DeadLetter]
   verify: [string, Difference]
 }

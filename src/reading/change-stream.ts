@@ -3,9 +3,12 @@
 
 import { type NetChange, readNetChanges } from '../changelog/net-changes.ts'
 import { hasCode, UpsinkError } from '../support/errors.ts'
-import type { ChangePlace, ShardCommit } from './change-log.ts'
-import type { Dispatcher } from './dispatcher.ts'
-import { interleave } from './interleave.ts'
+import type { Streams } from './calls.ts'
+import type { ChangePlace } from './change-log.ts'
+import { type Dispatcher, PATIENCE_MS } from './dispatcher.ts'
+
+/** Commits without changes are given this seldom. They keep a quiet subscriber's cursor from falling out of what is kept. */
+const QUIET_MS = 60_000
 
 interface Place extends ChangePlace {
   readonly seenCount: number
@@ -44,46 +47,56 @@ interface FollowOptions {
  * every shard is being followed.
  */
 export async function* followChanges(dispatcher: Dispatcher, options: FollowOptions): AsyncGenerator<StreamedCommit> {
-  const { cursor, isPatient = false } = options
-  const given = cursor === undefined ? [] : parseCursor(cursor, dispatcher.shardCount)
-  const places: Place[] = []
-  let start = (): void => undefined
-  const started = new Promise<void>((resolve) => (start = resolve))
-  let startedCount = 0
+  const { cursor, isPatient = false, signal } = options
+  const places = cursor === undefined ? [] : parseCursor(cursor, dispatcher.shardCount)
+  let hasStarted = false
+  let awaySinceMs: number | undefined
 
-  async function* follow(shard: number, signal: AbortSignal): AsyncGenerator<{ shard: number; commit: ShardCommit }> {
-    for (let place: ChangePlace | undefined = given[shard], isNew = true; ; ) {
-      let isFirst = true
-      try {
-        for await (const commit of dispatcher.stream('changes', [shard], place, signal)) {
-          place = { state: commit.state, sequence: commit.sequence }
-          if (isNew || !isFirst) yield { shard, commit }
-          if (isNew) await started
-          isFirst = isNew = false
-        }
-      } catch (error) {
-        if (!hasCode(error, 'UNAVAILABLE') || (isFirst && !isPatient)) throw error
+  /** Follows the shards where they are now. */
+  async function* follow(): AsyncGenerator<StreamedCommit> {
+    const begun = new Set<number>()
+    let isPassingOver = false
+    for await (const commit of dispatcher.interleaved('changes', [...places], signal)) {
+      const { shard, state, sequence } = commit
+      if (begun.has(shard)) {
+        // No cursor can be made until every shard has a place, so what comes before that is read again.
+        if (hasStarted) yield advance(places, commit)
+        else isPassingOver = true
+        continue
       }
+      places[shard] ??= { state, sequence, seenCount: 0 }
+      if (begun.add(shard).size < dispatcher.shardCount) continue
+      awaySinceMs = undefined
+      if (!hasStarted) yield { ...commit, changes: [], cursorAfter: () => places.map(spell).join('_') }
+      hasStarted = true
+      if (isPassingOver) return
     }
   }
 
-  const open = (signal: AbortSignal): ReturnType<typeof follow>[] => {
-    signal.addEventListener('abort', start)
-    return dispatcher.allShards.map((shard) => follow(shard, signal))
-  }
-  for await (const { shard, commit } of interleave(open, options.signal)) {
-    const { state, sequence, timeMs } = commit
-    const before = places[shard]
-    const seenCount = before?.seenCount ?? 0
-    const changes = readNetChanges(commit.changes).slice(seenCount)
-    places[shard] = { state, sequence, seenCount: before ? 0 : (given[shard]?.seenCount ?? 0) }
-    if (!before && ++startedCount === dispatcher.shardCount) start()
-    if (startedCount < dispatcher.shardCount || (before && changes.length === 0)) continue
-    const parts = places.map(spell)
-    const cursorAfter = (count: number): string => {
-      parts[shard] = spell(count < changes.length ? { ...before, seenCount: seenCount + count } : places[shard])
-      return parts.join('_')
+  for (let givenAtMs = Number.NEGATIVE_INFINITY; ; ) {
+    try {
+      for await (const commit of follow()) {
+        if (commit.changes.length === 0 && commit.timeMs - givenAtMs < QUIET_MS) continue
+        givenAtMs = commit.timeMs
+        yield commit
+      }
+    } catch (error) {
+      awaySinceMs ??= performance.now()
+      if (!hasCode(error, 'UNAVAILABLE') || (!isPatient && performance.now() - awaySinceMs > PATIENCE_MS)) throw error
     }
-    yield { shard, sequence, timeMs, changes, cursorAfter }
   }
+}
+
+/** Moves its shard's place past a commit. */
+function advance(places: Place[], commit: Streams['changes'][1]): StreamedCommit {
+  const { shard, state, sequence, timeMs } = commit
+  const before = places[shard]
+  const changes = readNetChanges(commit.changes).slice(before.seenCount)
+  places[shard] = { state, sequence, seenCount: 0 }
+  const parts = places.map(spell)
+  const cursorAfter = (count: number): string => {
+    parts[shard] = spell(count < changes.length ? { ...before, seenCount: before.seenCount + count } : places[shard])
+    return parts.join('_')
+  }
+  return { shard, sequence, timeMs, changes, cursorAfter }
 }

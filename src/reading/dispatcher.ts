@@ -2,10 +2,11 @@ import { firstValueFrom, merge, timer } from 'rxjs'
 import type { Shards } from '../service/shards.ts'
 import { hasCode, UpsinkError } from '../support/errors.ts'
 import type { Calls, Questions, Streams } from './calls.ts'
+import { interleave } from './interleave.ts'
 import { type Need, needOf, servingShard } from './serving-shard.ts'
 
 /** How long a call waits for a shard that is moving. */
-const PATIENCE_MS = 10_000
+export const PATIENCE_MS = 10_000
 const RETRY_MS = 250
 
 /** Takes each call to the instance that has its shard, and waits while that shard moves. */
@@ -49,11 +50,24 @@ export class Dispatcher implements Calls {
         if (!hasCode(error, 'UNAVAILABLE')) throw error
         deadlineMs ??= performance.now() + PATIENCE_MS
         if (performance.now() > deadlineMs) throw error
-        await firstValueFrom(merge(this.#shards.moved$, timer(RETRY_MS)))
-        signal?.throwIfAborted()
-        this.#closing.signal.throwIfAborted()
+        await this.#nextChance(signal)
       }
     }
+  }
+
+  async #nextChance(signal: AbortSignal | undefined): Promise<void> {
+    await firstValueFrom(merge(this.#shards.moved$, timer(RETRY_MS)))
+    signal?.throwIfAborted()
+    this.#closing.signal.throwIfAborted()
+  }
+
+  #shardsByPlace(need: Need): number[][] {
+    const byPlace = new Map<string | undefined, number[]>()
+    for (const shard of this.allShards) {
+      const place = this.#placeOf(need, shard)
+      byPlace.set(place, [...(byPlace.get(place) ?? []), shard])
+    }
+    return [...byPlace.values()]
   }
 
   ask<Name extends keyof Questions>(name: Name, shard: number, given: Questions[Name][0]): Promise<Questions[Name][1]> {
@@ -80,16 +94,34 @@ export class Dispatcher implements Calls {
     given: Streams[Name][0],
     join: (streams: AsyncIterable<Streams[Name][1]>[]) => AsyncIterable<Streams[Name][1]>,
   ): AsyncIterable<Streams[Name][1]> {
-    return this.#begun(() => {
-      const byPlace = new Map<string | undefined, number[]>()
-      for (const shard of this.allShards) {
-        const place = this.#placeOf(needOf(name, given), shard)
-        byPlace.set(place, [...(byPlace.get(place) ?? []), shard])
-      }
-      return join(
-        [...byPlace.values()].map((shards) => this.#callsFor(needOf(name, given), shards).stream(name, shards, given)),
-      )
-    })
+    const need = needOf(name, given)
+    return this.#begun(() =>
+      join(this.#shardsByPlace(need).map((shards) => this.#callsFor(need, shards).stream(name, shards, given))),
+    )
+  }
+
+  /**
+   * One stream from each instance, with the items as they come. If a shard is away it fails, but only once it is worth
+   * trying again, and the other instances' items come until then.
+   */
+  interleaved<Name extends keyof Streams>(
+    name: Name,
+    given: Streams[Name][0],
+    signal: AbortSignal,
+  ): AsyncIterable<Streams[Name][1]> {
+    const need = needOf(name, given)
+    const open = (shards: number[], leaving: AbortSignal): AsyncIterable<Streams[Name][1]> =>
+      this.#failingLate(() => this.#callsFor(need, shards).stream(name, shards, given, leaving), leaving)
+    return interleave((leaving) => this.#shardsByPlace(need).map((shards) => open(shards, leaving)), signal)
+  }
+
+  async *#failingLate<Item>(open: () => AsyncIterable<Item>, signal: AbortSignal): AsyncGenerator<Item> {
+    try {
+      yield* open()
+    } catch (error) {
+      if (hasCode(error, 'UNAVAILABLE')) await this.#nextChance(signal)
+      throw error
+    }
   }
 
   async *#begun<Item>(open: () => AsyncIterable<Item>, signal?: AbortSignal): AsyncGenerator<Item> {

@@ -1,9 +1,12 @@
+import { setMaxListeners } from 'node:events'
+
 /** Gives each stream's items as they come, and asks a stream for more only once its last item has been taken. */
 export async function* interleave<Item>(
   open: (signal: AbortSignal) => readonly AsyncIterable<Item>[],
   signal: AbortSignal,
 ): AsyncGenerator<Item> {
   const leaving = new AbortController()
+  setMaxListeners(0, leaving.signal)
   const leave = (): void => leaving.abort(signal.reason)
   signal.throwIfAborted()
   signal.addEventListener('abort', leave)

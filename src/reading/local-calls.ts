@@ -9,7 +9,9 @@ import type { Shards } from '../service/shards.ts'
 import type { SinkRunner } from '../service/sink-runner.ts'
 import { hasCode, UpsinkError } from '../support/errors.ts'
 import type { Calls, Questions, RowQuery, Streams } from './calls.ts'
+import type { ChangePlace } from './change-log.ts'
 import { moving } from './dispatcher.ts'
+import { interleave } from './interleave.ts'
 import { filterPages, limitPages, mergePages, type Pages } from './merge-pages.ts'
 import { type Need, needOf, servingShard } from './serving-shard.ts'
 
@@ -77,7 +79,8 @@ export class LocalCalls implements Calls {
   readonly #streamers: Streamers = {
     rows: (shards, query) => limitPages(this.#rows(shards, query), query.limit),
     diff: (shards, query) => mergePages(shards.map(({ history }) => history.diff(query, query.sinceMs, query.untilMs))),
-    changes: ([shard], place, signal = new AbortController().signal) => shard.changeLog.follow(place, signal),
+    changes: (shards, places, signal = new AbortController().signal) =>
+      interleave((leaving) => shards.map((shard) => commitsAfter(places[shard.index], shard, leaving)), signal),
     deadLetters: ([{ table }]) => table.deadLetters.list(),
     verify: ([shard], destination) => this.#verify(this.#runnerOf(shard), destination),
   }
@@ -154,6 +157,14 @@ export class LocalCalls implements Calls {
       for (const shard of shards) this.#checkStillHere(need, shard)
     }
   }
+}
+
+async function* commitsAfter(
+  place: ChangePlace | undefined,
+  { index, changeLog }: LocalShard,
+  signal: AbortSignal,
+): ReturnType<Streamers['changes']> {
+  for await (const commit of changeLog.follow(place, signal)) yield { ...commit, shard: index }
 }
 
 function unknownCall(name: string): UpsinkError {

@@ -3,25 +3,29 @@
 // only says that the other side is alive, since a frozen process keeps its connections open.
 
 import type { IncomingMessage, ServerResponse } from 'node:http'
-import { pipeline } from 'node:stream/promises'
 import { deserialize, serialize } from 'node:v8'
+import type { HistoryExpiredError } from '../segments/errors.ts'
 import { type Caller, NoAnswer, Refused } from '../server/caller.ts'
+import { sendStream, whileConnected } from '../server/responses.ts'
 import { type ErrorCode, messageOf, UpsinkError } from '../support/errors.ts'
 import type { Calls, Questions, Streams } from './calls.ts'
 
-const BEAT_MS = 1000
 const LONGEST_SILENCE_MS = 5000
 const BEAT = Buffer.alloc(4)
+const FRAMES = { headers: { 'content-type': 'application/octet-stream' }, beat: { chunk: BEAT, everyMs: 1000 } }
 
 type Forwarded =
   | { readonly ask: keyof Questions; readonly shard: number; readonly given: unknown }
   | { readonly stream: keyof Streams; readonly shards: readonly number[]; readonly given: unknown }
 
 type Frame =
-  { readonly item: unknown } | { readonly isEnd: true } | { readonly code: ErrorCode; readonly error: string }
+  | { readonly item: unknown }
+  | { readonly isEnd: true }
+  | { readonly code: ErrorCode; readonly error: string; readonly earliestMs: number | undefined }
 
 export function remoteCalls(caller: () => Promise<Caller>, url: string, sink: string): Calls {
   async function* forward<Item>(call: Forwarded, signal?: AbortSignal): AsyncGenerator<Item> {
+    signal?.throwIfAborted()
     const leaving = new AbortController()
     const leave = (): void => leaving.abort(new Error('it is silent'))
     const heard = <T>(waiting: Promise<T>): Promise<T> => {
@@ -48,7 +52,7 @@ export function remoteCalls(caller: () => Promise<Caller>, url: string, sink: st
       signal?.removeEventListener('abort', leave)
       if (!last) response?.destroy()
     }
-    if ('error' in last) throw new UpsinkError(last.code, last.error)
+    if ('error' in last) throw Object.assign(new UpsinkError(last.code, last.error), { earliestMs: last.earliestMs })
   }
 
   return {
@@ -97,28 +101,24 @@ function plain(item: unknown): unknown {
 /** The other end of `remoteCalls`. */
 export async function answerForwarded(calls: Calls, body: Buffer, response: ServerResponse): Promise<void> {
   const call = parseCall(body)
-  const gone = new AbortController()
-  response.once('close', () => gone.abort())
 
-  async function* frames(): AsyncGenerator<Buffer> {
+  async function* frames(gone: AbortSignal): AsyncGenerator<Buffer> {
     const given = call.given as never
+    // The beats start with the head, and an answer may be long in coming.
+    yield BEAT
     try {
       if ('ask' in call) yield encode({ item: await calls.ask(call.ask, call.shard, given) })
       else
-        for await (const item of calls.stream(call.stream, call.shards, given, gone.signal))
+        for await (const item of calls.stream(call.stream, call.shards, given, gone))
           yield encode({ item: plain(item) })
       yield encode({ isEnd: true })
     } catch (error) {
-      yield encode({ code: error instanceof UpsinkError ? error.code : 'STOPPED', error: messageOf(error) })
+      const { code = 'STOPPED', earliestMs }: Partial<HistoryExpiredError> = error instanceof UpsinkError ? error : {}
+      yield encode({ code, error: messageOf(error), earliestMs })
     }
   }
 
-  response.writeHead(200, { 'content-type': 'application/octet-stream' })
-  const beats = setInterval(
-    () => response.writableLength === 0 && !response.writableEnded && response.write(BEAT),
-    BEAT_MS,
-  )
-  await pipeline(frames(), response).finally(() => clearInterval(beats))
+  await whileConnected(response, (gone) => sendStream(response, frames(gone), FRAMES))
 }
 
 function parseCall(body: Buffer): Forwarded {

@@ -46,8 +46,11 @@ export function commitsOf(table: WholeTable, shards: Shards): Observable<TableCo
   return new Observable((subscriber) => {
     const leaving = new AbortController()
     const follow = async (): Promise<void> => {
-      for await (const commit of followChanges(table.dispatcher, { isPatient: true, signal: leaving.signal }))
+      for await (const commit of followChanges(table.dispatcher, { isPatient: true, signal: leaving.signal })) {
+        // Subscribers need it at once, to read the keys.
+        if (commit.changes.length > 0) await table.knownShape()
         subscriber.next({ ...commit, isLocal: shards.runners.some(({ local }) => local.index === commit.shard) })
+      }
     }
     follow().catch((error: unknown) => (table.dispatcher.isClosed ? subscriber.complete() : subscriber.error(error)))
     return () => leaving.abort()

@@ -1,6 +1,6 @@
 import type { TableShape } from '../changelog/columns.ts'
 import type { TableRow } from '../outbox/host.ts'
-import type { KeyFacts } from '../service/key-values.ts'
+import { type KeyFacts, keyFactsOf } from '../service/key-values.ts'
 import type { LocalShard } from '../service/local-shard.ts'
 import type { Shards } from '../service/shards.ts'
 import type { DiffQuery, DiffRow, Questions, RowQuery } from './calls.ts'
@@ -11,8 +11,8 @@ import { limitPages, mergePages, type Pages } from './merge-pages.ts'
 export class WholeTable {
   readonly dispatcher: Dispatcher
   readonly #shards: Shards
-  /** Settled facts that another instance gave, for one that has no shard of its own. */
-  #borrowedFacts: KeyFacts | undefined
+  /** The last that were known. In a cluster they are settled, and may be from a shard that is elsewhere. */
+  #facts: KeyFacts | undefined
 
   constructor(shards: Shards, dispatcher: Dispatcher) {
     this.#shards = shards
@@ -24,23 +24,32 @@ export class WholeTable {
     return this.dispatcher.allShards.flatMap((shard) => this.#shards.readable(shard) ?? [])
   }
 
-  /** As far as this process knows it without asking. `keyFacts` makes sure. */
+  /** As far as this process knows it without asking. `knownShape` makes sure. */
   get shape(): TableShape | undefined {
-    for (let shard = 0; shard < this.#shards.count; shard++) {
-      const shape = this.#shards.readable(shard)?.table.catalog.shape
-      if (shape) return shape
+    return this.#factsHere()?.shape
+  }
+
+  /** A shard that has had no row lacks the key's types, which other shards' rows may have brought. */
+  #factsHere(): KeyFacts | undefined {
+    const shards = this.#shards
+    for (let shard = 0; shard < shards.count; shard++) {
+      const catalog = shards.readable(shard)?.table.catalog
+      if (!catalog || (shards.isShared && !catalog.isSettled)) continue
+      if (!this.#facts?.isStringKey || this.#facts.shape !== catalog.shape) this.#facts = keyFactsOf(catalog)
+      break
     }
-    return this.#borrowedFacts?.shape
+    return this.#facts
   }
 
   /** Undefined only if no shard knows the key yet, so that the table is empty. */
   async keyFacts(): Promise<KeyFacts | undefined> {
-    const settled = this.localShards.find(({ table }) => table.catalog.isSettled)
-    if (settled) return this.dispatcher.ask('keyFacts', settled.index, undefined)
-    if (this.#borrowedFacts) return this.#borrowedFacts
-    const all = await this.dispatcher.askAll('keyFacts', undefined)
-    this.#borrowedFacts = all.find((facts) => facts?.isStringKey)
-    return this.#borrowedFacts ?? all.find(Boolean)
+    const here = this.#factsHere()
+    if (here || !this.#shards.isShared) return here
+    const answers = this.dispatcher.allShards.map((shard) => this.dispatcher.ask('keyFacts', shard, undefined))
+    // One shard that knows is enough, however long the others are away.
+    const settled = answers.map((answer) => answer.then((facts) => (facts?.isStringKey ? facts : Promise.reject())))
+    this.#facts = await Promise.any(settled).catch(() => this.#facts)
+    return this.#facts ?? (await Promise.all(answers)).find(Boolean)
   }
 
   async knownShape(): Promise<TableShape | undefined> {

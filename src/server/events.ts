@@ -1,9 +1,13 @@
-import { pipeline } from 'node:stream/promises'
 import { HEARTBEAT_MS } from './heartbeat.ts'
-import { HttpError } from './responses.ts'
+import { HttpError, sendStream, whileConnected } from './responses.ts'
 import type { Request } from './route.ts'
 
 const MOST_SUBSCRIBERS = 512
+
+const EVENT_STREAM = {
+  headers: { 'content-type': 'text/event-stream', 'x-accel-buffering': 'no' },
+  beat: { chunk: ':\n\n', everyMs: HEARTBEAT_MS },
+}
 
 const subscriberCounts = new WeakMap<object, { count: number }>()
 
@@ -12,7 +16,7 @@ export function eventText(id: string, json: string): string {
   return `id: ${id}\ndata: ${json.replace(/[\r\n]/g, ' ')}\n\n`
 }
 
-/** Gives a client its place before any event has come. */
+/** Gives a client its place without an event. */
 export function startText(id: string): string {
   return `: following\nid: ${id}\n\n`
 }
@@ -29,27 +33,9 @@ export async function sendEvents(
   subscriberCounts.set(service, subscribers)
   if (subscribers.count >= MOST_SUBSCRIBERS)
     throw new HttpError(503, `The server has its limit of ${MOST_SUBSCRIBERS} subscribers.`)
-  const gone = new AbortController()
-  response.once('close', () => gone.abort())
-  const texts = open(incoming.headers['last-event-id']?.toString() || query.get('after') || undefined, gone.signal)
-  let heartbeats: NodeJS.Timeout | undefined
+  const lastId = incoming.headers['last-event-id']?.toString() || query.get('after') || undefined
   subscribers.count++
-  try {
-    const first = await texts.next()
-    response.writeHead(200, { 'content-type': 'text/event-stream', 'x-accel-buffering': 'no' })
-    if (incoming.method === 'HEAD') return void response.end()
-    response.write(first.value ?? '')
-    heartbeats = setInterval(
-      () => response.writableLength === 0 && !response.writableEnded && response.write(':\n\n'),
-      HEARTBEAT_MS,
-    )
-    await pipeline(texts, response)
-  } catch (error) {
-    if (!gone.signal.aborted) throw error
-  } finally {
-    subscribers.count--
-    clearInterval(heartbeats)
-    gone.abort()
-    await texts.return(undefined)
-  }
+  await whileConnected(response, (gone) => sendStream(response, open(lastId, gone), EVENT_STREAM)).finally(
+    () => subscribers.count--,
+  )
 }

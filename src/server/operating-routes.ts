@@ -1,13 +1,12 @@
 // In a cluster, each of these tells of this instance alone.
 
-import { pipeline } from 'node:stream/promises'
 import { stringifyValue } from '../changelog/values.ts'
 import { sendAsset } from '../dashboard/assets.ts'
 import { latestOf, overviewOf } from '../dashboard/overview.ts'
 import { latestUnmatched } from '../service/explain.ts'
 import type { LocalShard } from '../service/local-shard.ts'
 import { UpsinkError } from '../support/errors.ts'
-import { sendBytes } from './responses.ts'
+import { sendBytes, sendStream } from './responses.ts'
 import { type Request, type Route, sinkOf, wholeNumber } from './route.ts'
 
 const DEFAULT_UNMATCHED = 20
@@ -41,8 +40,7 @@ async function sendBackup(request: Request): Promise<void> {
   ])
   const [local] = localShards(request)
   const parts = takeBackup(local.trustedTable, (sequence) => local.keepJournal(sequence))
-  request.response.writeHead(200, { 'content-type': 'application/octet-stream' })
-  await pipeline(encodeBackup(parts), request.response)
+  await sendStream(request.response, encodeBackup(parts), { headers: { 'content-type': 'application/octet-stream' } })
 }
 
 export const OPERATING_ROUTES: readonly Route[] = [

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import type { Logger } from 'pino'
-import { HistoryExpiredError } from '../segments/errors.ts'
+import type { HistoryExpiredError } from '../segments/errors.ts'
 import { type ErrorCode, messageOf, UpsinkError } from '../support/errors.ts'
 import { mayBeRebound, refusalOf } from './access.ts'
 import type { ServerSettings } from './config.ts'
@@ -71,20 +71,21 @@ function findRoute(method: string | undefined, path: string): { route: Route; pa
 
 function sendError(response: ServerResponse, error: unknown, log: Logger): void {
   const isExpected = error instanceof HttpError || error instanceof UpsinkError
-  if (!isExpected && !response.destroyed) log.error({ stack: (error as Error)?.stack }, 'a request failed')
+  if (!isExpected && !response.req.socket.destroyed) log.error({ stack: (error as Error)?.stack }, 'a request failed')
   if (response.headersSent) {
     response.destroy()
     return
   }
   const status =
     error instanceof HttpError ? error.status : error instanceof UpsinkError ? (STATUS_BY_CODE[error.code] ?? 503) : 500
-  const earliest = error instanceof HistoryExpiredError ? new Date(error.earliestMs) : undefined
+  // One that another instance threw has the field, but not the class.
+  const { earliestMs }: Partial<HistoryExpiredError> = error instanceof UpsinkError ? error : {}
   if (status === 401) response.setHeader('www-authenticate', 'Bearer')
   // The rest of a body that was refused is not worth reading.
   if (status === 413) response.setHeader('connection', 'close')
   sendJson(response, status, {
     error: messageOf(error),
     code: error instanceof UpsinkError ? error.code : undefined,
-    earliest,
+    earliest: earliestMs === undefined ? undefined : new Date(earliestMs),
   })
 }

@@ -1,8 +1,10 @@
 import type { TableShape } from '../changelog/columns.ts'
-import { encodeKeyPart } from '../changelog/key.ts'
-import { canonicalNumber, type ExactNumber, parseValue, stringifyValue } from '../changelog/values.ts'
+import { isJson } from '../changelog/json-reader.ts'
+import { encodeKeyPart, writeKeyPart } from '../changelog/key.ts'
+import { canonicalNumber, ExactNumber, stringifyValue } from '../changelog/values.ts'
 import type { Catalog } from '../materializer/catalog.ts'
-import { hasCode, UpsinkError } from '../support/errors.ts'
+import { ByteWriter } from '../support/bytes.ts'
+import { UpsinkError } from '../support/errors.ts'
 
 export type KeyValue = string | number | bigint | boolean | ExactNumber
 
@@ -32,18 +34,32 @@ function checkCount(shape: TableShape, count: number, isPrefix: boolean): void {
   )
 }
 
-function encodePart(shape: TableShape, column: number, json: string): Buffer {
-  return encodeKeyPart(json, shape.types.get(shape.key[column])?.kind === 'decimal')
+function isDecimal(shape: TableShape, column: number): boolean {
+  return shape.types.get(shape.key[column])?.kind === 'decimal'
 }
+
+const [json, encoded] = [new ByteWriter(), new ByteWriter()]
 
 /** Encodes a key as the library takes it. With `isPrefix`, its first columns are enough. */
 export function encodeKey(shape: TableShape, key: Key, isPrefix: boolean): Buffer {
-  const isByName =
-    typeof key === 'object' && key !== null && [Object.prototype, null].includes(Object.getPrototypeOf(key))
-  const given: unknown[] = isByName ? shape.key.map((column) => (key as Record<string, unknown>)[column]) : [key].flat()
-  const values = given.includes(undefined) ? given.slice(0, given.indexOf(undefined)) : given
-  checkCount(shape, values.length, isPrefix)
-  return Buffer.concat(values.map((value, column) => encodePart(shape, column, stringifyValue(value))))
+  const given = columnValues(shape, key)
+  const count = given.includes(undefined) ? given.indexOf(undefined) : given.length
+  checkCount(shape, count, isPrefix)
+  json.length = encoded.length = 0
+  for (let column = 0; column < count; column++) {
+    const start = json.length
+    json.text(stringifyValue(given[column]))
+    writeKeyPart(json.bytes, json.view, start, json.length, isDecimal(shape, column), encoded)
+  }
+  return encoded.copy()
+}
+
+/** An instance of a class is a row if it has the key's first column, as what a sink's schema makes of one does. */
+function columnValues({ key: columns }: TableShape, key: Key): readonly unknown[] {
+  if (Array.isArray(key)) return key
+  if (typeof key !== 'object' || key === null || key instanceof ExactNumber) return [key]
+  const isByName = [Object.prototype, null].includes(Object.getPrototypeOf(key)) || Object.hasOwn(key, columns[0])
+  return isByName ? columns.map((column) => (key as Record<string, unknown>)[column]) : [key]
 }
 
 /**
@@ -54,12 +70,12 @@ export function keysFromText({ shape, isStringKey }: KeyFacts, texts: readonly s
   checkCount(shape, texts.length, isPrefix)
   let keys = [Buffer.alloc(0)]
   for (const [column, text] of texts.entries()) {
-    const asJson = isJson(text) ? [text] : []
+    const asJson = text.trim() === text && isJson(Buffer.from(text)) ? [text] : []
     const asString = JSON.stringify(text)
     const readings = isStringKey?.[column] ? [asString, ...asJson] : [...asJson, asString]
     const parts = readings
       .slice(0, texts.length > MOST_AMBIGUOUS_COLUMNS ? 1 : 2)
-      .map((json) => encodePart(shape, column, json))
+      .map((reading) => encodeKeyPart(reading, isDecimal(shape, column)))
     if (isPrefix && isStringKey?.[column] === false && asJson.length === 0 && !canonicalNumber(text)) {
       throw new UpsinkError(
         'CONFIG',
@@ -69,14 +85,4 @@ export function keysFromText({ shape, isStringKey }: KeyFacts, texts: readonly s
     keys = keys.flatMap((key) => parts.map((part) => Buffer.concat([key, part])))
   }
   return keys
-}
-
-function isJson(text: string): boolean {
-  try {
-    parseValue(Buffer.from(text))
-    return text.trim() === text
-  } catch (error) {
-    if (hasCode(error, 'BAD_DATA')) return false
-    throw error
-  }
 }

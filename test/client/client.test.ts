@@ -1,7 +1,8 @@
 import { once } from 'node:events'
+import { createServer as createHttpServer } from 'node:http'
 import { createConnection, createServer, type Socket } from 'node:net'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { connect, Predicates } from '../../src/client/index.ts'
+import { connect, Predicates, UpsinkError } from '../../src/client/index.ts'
 import { change, MemoryTopic } from '../support/memory-source.ts'
 import { scratchDir, toArray } from '../support/scratch.ts'
 import { startOn } from '../support/services.ts'
@@ -177,4 +178,22 @@ test('it sends the token, and goes on to the next instance', async () => {
   expect(await (await right.map('orders')).get(0)).toEqual(ROWS[0])
   await expect(wrong.map('orders')).rejects.toMatchObject({ code: 'CONFIG' })
   await expect(connect('localhost:7878')).rejects.toMatchObject({ code: 'CONFIG' })
+})
+
+test('it passes over an instance that cannot answer, and says why an answer broke off', async () => {
+  const { service } = await served(ROWS.slice(0, 1))
+  const starting = createHttpServer((_, response) =>
+    response.writeHead(503).end('{"error":"It is opening its state."}'),
+  )
+  await once(starting.listen(0, '127.0.0.1'), 'listening')
+  const client = await connect([`http://127.0.0.1:${(starting.address() as any).port}`, service.url!])
+  onTestFinished(() => void starting.close() ?? client.close())
+  const orders = await client.map('orders')
+  expect(await orders.get(0)).toEqual(ROWS[0])
+
+  vi.spyOn(service.sink('orders').table, 'pages').mockImplementation(async function* () {
+    yield []
+    throw new UpsinkError('STATE_DAMAGED', 'A file fails its checksum.')
+  })
+  await expect(toArray(orders.values())).rejects.toMatchObject({ code: 'STATE_DAMAGED' })
 })

@@ -79,7 +79,10 @@ test('any instance answers any read, also one that has no shard', async () => {
     expect((await toArray(sink.diff({ since: before, to: 5 }))).map(({ row }) => row)).toEqual(rows.slice(0, 6))
     expect(await sink.table.size()).toBe(rows.length)
     expect((await sink.explain(7))?.liveRows).toMatchObject([{ row: rows[7], isVisible: true }])
-    await expect(sink.get(1, { asOf: '2001-01-01' })).rejects.toMatchObject({ code: 'EXPIRED' })
+    await expect(sink.get(1, { asOf: '2001-01-01' })).rejects.toMatchObject({
+      code: 'EXPIRED',
+      earliestMs: expect.any(Number),
+    })
   }
 })
 
@@ -139,4 +142,31 @@ test("commands reach each shard's owner, and dead letters name their shard", asy
   expect(await toArray(sinks[0].deadLetters())).toEqual([])
   await sinks[0].pause()
   expect(services.map((service) => service.status()[0].status)).toEqual(['paused', 'paused', 'paused'])
+})
+
+test('an instance that has no shard, or only an empty one, still knows the key', async () => {
+  const source = { topics: ['in'], format: 'debezium-json' }
+  const { sinks, topics, services } = await instances([0, 1, 1], { source })
+  const changes: unknown[] = []
+  const subscription = sinks[2].subscribe({
+    next: ({ key }) => changes.push(key),
+    error: (error) => changes.push(error),
+  })
+  onTestFinished(() => subscription.unsubscribe())
+  const id = [1, 2, 3, 4, 5, 6].find((one) => shardOfId(one) > 0)!
+  const column = {
+    field: 'id',
+    type: 'bytes',
+    name: 'org.apache.kafka.connect.data.Decimal',
+    parameters: { scale: '0' },
+  }
+  const schema = { type: 'struct', fields: [{ field: 'after', type: 'struct', fields: [column] }] }
+  await vi.waitFor(async () => {
+    const after = { id: Buffer.of(id).toString('base64'), at: performance.now() }
+    topics[shardOfId(id)].send({ value: JSON.stringify({ schema, payload: { op: 'c', after } }) })
+    await services[shardOfId(id)].caughtUp()
+    expect(changes).not.toEqual([])
+  }, 20_000)
+  expect(changes[0]).toEqual({ id: `${id}` })
+  expect(await sinks[0].get(`${id}`)).toMatchObject({ id: `${id}` })
 })

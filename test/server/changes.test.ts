@@ -60,6 +60,18 @@ test('a subscriber resumes in the middle of a commit, and after a restart has wh
   expect(after.events.map(({ key }) => key.id)).toEqual([2, 3, 4])
 })
 
+test("a quiet subscriber's id moves on with commits that change no row", async () => {
+  let aheadMs = 0
+  const topic = new MemoryTopic()
+  const service = await serve(scratchDir(), topic, { clock: { ...systemClock, nowMs: () => Date.now() + aheadMs } })
+  const { ids, events } = await subscribe(service.url)
+  await untilCount(ids, 1)
+  aheadMs = 120_000
+  topic.send(change('-D', { id: 1 }))
+  await untilCount(ids, 2)
+  expect(events).toEqual([])
+})
+
 test('a place that is not kept is refused, never skipped', async () => {
   const [dir, topic] = [scratchDir(), new MemoryTopic().send(change('+I', { id: 1 }))]
   const first = await serve(dir, topic)

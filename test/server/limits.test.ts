@@ -120,3 +120,18 @@ test('an answer that fails midway is broken off, with the cause', async () => {
     message: 'The answer broke off. The file "a" fails its checksum.',
   })
 })
+
+test('the work for an answer that waits behind another ends with their connection', async () => {
+  let working = 0
+  async function* endless() {
+    for (;;) yield Buffer.alloc(2 ** 20)
+  }
+  const { send } = await listening({}, async (_, response) => {
+    working++
+    await sendLines(response, endless()).finally(() => working--)
+  })
+  const socket = send(GET.repeat(2))
+  await vi.waitFor(() => expect(working).toBe(2), 30_000)
+  socket.destroy()
+  await vi.waitFor(() => expect(working).toBe(0), 30_000)
+})
