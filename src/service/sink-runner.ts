@@ -93,7 +93,8 @@ export class SinkRunner {
     })
     this.#paused = table.shard.documents.open('paused', false)
     this.#applyPause()
-    if (parts.plans.length > 0) table.recordNetChanges()
+    // In a cluster, standbys and the subscribers of an earlier owner may follow any commit.
+    if (parts.plans.length > 0 || parts.cluster) table.recordNetChanges()
     table.shard.failure$.subscribe((error) => this.#fail(error))
     this.pipeline.badMessage$.subscribe((error) => {
       if (error) table.log.error({ code: error.code }, error.message)
