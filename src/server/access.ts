@@ -28,7 +28,9 @@ export function refusalOf(request: IncomingMessage, token: string | undefined): 
   const { authorization = '', host, origin, 'sec-fetch-site': site = 'none' } = request.headers
   if (token !== undefined) {
     if (timingSafeEqual(digest(/^Bearer +(.*)$/i.exec(authorization)?.[1] ?? ''), digest(token))) return undefined
-    return new HttpError(401, 'This needs the header "Authorization: Bearer" with server.token.')
+    return new HttpError(401, 'This needs the header "Authorization: Bearer" with server.token.', {
+      'www-authenticate': 'Bearer',
+    })
   }
   // With no token, being on this machine is the only proof. A web page has it too: by a form, or by a name rebound to loopback.
   const isOwnOrigin = origin === undefined || origin === `http://${host}` || origin === `https://${host}`

@@ -4,9 +4,11 @@ import { UpsinkError } from '../support/errors.ts'
 
 export class HttpError extends Error {
   readonly status: number
+  readonly headers: Readonly<Record<string, string>>
 
-  constructor(status: number, message: string) {
+  constructor(status: number, message: string, headers: Readonly<Record<string, string>> = {}) {
     super(message)
+    this.headers = headers
     this.status = status
   }
 }

@@ -16,6 +16,9 @@ export interface HttpServer extends Listener {
 
 const STATUS_BY_CODE: Partial<Record<ErrorCode, number>> = { CONFIG: 400, EXPIRED: 410 }
 
+/** These come once for each column of a key. */
+const REPEATABLE = ['from', 'to']
+
 const PATTERNS = ROUTES.map((route) => ({ route, pattern: route.path.split('/') }))
 
 export async function listen(service: Request['service'], settings: ServerSettings, log: Logger): Promise<HttpServer> {
@@ -27,13 +30,7 @@ export async function listen(service: Request['service'], settings: ServerSettin
     const refusal = refusalOf(incoming, settings.token)
     if (refusal && !route.isPublic) throw refusal
     if (!isOpen && route.path !== '/health') throw new HttpError(503, 'The service is opening its state.')
-    const query = new URLSearchParams(search)
-    const unknown = [...query.keys()].find((name) => !route.takes?.includes(name))
-    if (unknown !== undefined)
-      throw new HttpError(
-        400,
-        `There is no parameter ${unknown} here; there are: ${route.takes?.join(', ') ?? 'none'}.`,
-      )
+    const query = queryOf(search, route)
     const mayBeForeignPage = refusal !== undefined && mayBeRebound(incoming)
     const request = { service, parts, query, incoming, response, mayBeForeignPage }
     await route.handle(request)
@@ -50,6 +47,18 @@ export async function listen(service: Request['service'], settings: ServerSettin
   }
 }
 
+/** A parameter that went unheeded would give an answer to another question. */
+function queryOf(search: string, { takes = [] }: Route): URLSearchParams {
+  const query = new URLSearchParams(search)
+  for (const name of new Set(query.keys())) {
+    if (!takes.includes(name))
+      throw new HttpError(400, `There is no parameter ${name} here; there are: ${takes.join(', ') || 'none'}.`)
+    if (!REPEATABLE.includes(name) && query.getAll(name).length > 1)
+      throw new HttpError(400, `The parameter ${name} can be given only once.`)
+  }
+  return query
+}
+
 function findRoute(method: string | undefined, path: string): { route: Route; parts: string[] } {
   const segments = path.split('/')
   const found = PATTERNS.filter(({ pattern }) => {
@@ -58,7 +67,10 @@ function findRoute(method: string | undefined, path: string): { route: Route; pa
   })
   if (found.length === 0) throw new HttpError(404, 'There is no such route.')
   const match = found.find(({ route }) => route.method === method)
-  if (!match) throw new HttpError(405, `This route takes ${found.map(({ route }) => route.method).join(' or ')}.`)
+  if (!match) {
+    const methods = found.map(({ route }) => route.method)
+    throw new HttpError(405, `This route takes ${methods.join(' or ')}.`, { allow: methods.join(', ') })
+  }
   try {
     return {
       route: match.route,
@@ -80,9 +92,8 @@ function sendError(response: ServerResponse, error: unknown, log: Logger): void 
     error instanceof HttpError ? error.status : error instanceof UpsinkError ? (STATUS_BY_CODE[error.code] ?? 503) : 500
   // One that another instance threw has the field, but not the class.
   const { earliestMs }: Partial<HistoryExpiredError> = error instanceof UpsinkError ? error : {}
-  if (status === 401) response.setHeader('www-authenticate', 'Bearer')
-  // The rest of a body that was refused is not worth reading.
-  if (status === 413) response.setHeader('connection', 'close')
+  if (error instanceof HttpError)
+    for (const [name, value] of Object.entries(error.headers)) response.setHeader(name, value)
   sendJson(response, status, {
     error: messageOf(error),
     code: error instanceof UpsinkError ? error.code : undefined,

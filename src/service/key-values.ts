@@ -70,19 +70,25 @@ export function keysFromText({ shape, isStringKey }: KeyFacts, texts: readonly s
   checkCount(shape, texts.length, isPrefix)
   let keys = [Buffer.alloc(0)]
   for (const [column, text] of texts.entries()) {
-    const asJson = text.trim() === text && isJson(Buffer.from(text)) ? [text] : []
-    const asString = JSON.stringify(text)
-    const readings = isStringKey?.[column] ? [asString, ...asJson] : [...asJson, asString]
+    const readings = readingsOf(text, isStringKey?.[column])
+    if (isPrefix && isStringKey?.[column] === false && readings.length === 1) {
+      const cause = `The key column ${shape.key[column]} holds no strings, and ${readings[0]} is no number.`
+      throw new UpsinkError('CONFIG', cause)
+    }
     const parts = readings
       .slice(0, texts.length > MOST_AMBIGUOUS_COLUMNS ? 1 : 2)
       .map((reading) => encodeKeyPart(reading, isDecimal(shape, column)))
-    if (isPrefix && isStringKey?.[column] === false && asJson.length === 0 && !canonicalNumber(text)) {
-      throw new UpsinkError(
-        'CONFIG',
-        `The key column ${shape.key[column]} holds no strings, and ${asString} is no number.`,
-      )
-    }
     keys = keys.flatMap((key) => parts.map((part) => Buffer.concat([key, part])))
   }
   return keys
+}
+
+/** As JSON, the likelier first. */
+function readingsOf(text: string, isStringColumn: boolean | undefined): string[] {
+  const asString = JSON.stringify(text)
+  // JSON has no leading zeros, but people write them.
+  const asJson = (isStringColumn === false && canonicalNumber(text)) || text
+  if (asJson.trim() !== asJson || !isJson(Buffer.from(asJson))) return [asString]
+  if (!isStringColumn) return [asJson, asString]
+  return asJson.startsWith('"') ? [asString] : [asString, asJson]
 }

@@ -71,6 +71,7 @@ test.each([{}, { map: { indexes: { amount: { ordered: true } } } }])(
     expect(await orders.getEntryView(5)).toMatchObject({ key: 5, value: ROWS[5] })
     const [refused, found] = await Promise.allSettled([orders.get([1, 2]), orders.get(1)])
     expect([refused, found]).toMatchObject([{ reason: { code: 'CONFIG' } }, { value: ROWS[1] }])
+    await expect(client.map('orders', { nearCache: {} } as any)).rejects.toThrow('no option nearCache')
     await expect(client.map('other')).rejects.toThrow('no sink or map other')
   },
 )

@@ -5,6 +5,7 @@ import { expect, test, vi } from 'vitest'
 import { change, MemoryTopic } from '../support/memory-source.ts'
 import { scratchDir } from '../support/scratch.ts'
 import { startOn } from '../support/services.ts'
+import { serving } from './serving.ts'
 
 async function served(rows: object[], sink = {}, server = {}) {
   const topic = new MemoryTopic().send(...rows.map((row) => change('+I', row)))
@@ -95,4 +96,17 @@ test('with a token, only the probes answer without it', async () => {
     await status('/sinks', 'wrong'),
     await status('/sinks', token),
   ]).toEqual([200, 401, 401, 200])
+})
+
+test('a key or a parameter is read as it was meant, or refused', async () => {
+  const [numbers, strings] = [
+    await serving([1, 7, 8].map((id) => change('+I', { id }))),
+    await serving([change('+I', { id: 'a' })]),
+  ]
+  const answer = async (path: string) => (await numbers.read(`/sinks/orders/rows${path}`)).json()
+  expect([await answer('/007'), await answer('?from=007&to=07.5')]).toEqual([{ id: 7 }, { id: 7 }])
+  expect(await answer('?from=1e99999999999')).toMatchObject({ code: 'CONFIG' })
+  expect(await answer('?where=id>1&where=id<8')).toEqual({ error: 'The parameter where can be given only once.' })
+  expect((await strings.read('/sinks/orders/rows/"a"')).status).toBe(404)
+  expect((await fetch(`${numbers.url}/health`, { method: 'POST' })).headers.get('allow')).toBe('GET')
 })
