@@ -17,7 +17,7 @@ export function run({ scale }: { scale: number }): Promise<Figure[]> {
         match: 'key',
         map: { indexes: { amount: { ordered: true } } },
         segments: { retention: `${Math.ceil(seconds / 2)}s` },
-        destinations: { latest: { type: 'kafka' } },
+        destinations: { latest: { type: 'kafka', topic: 'latest' } },
       },
     })
     let serial = 0
