@@ -12,10 +12,10 @@ import { cpuMs, inScratchDir, median, withFedSink } from './map-host.ts'
 
 const ROWS = 1_000_000
 const HOT_ROWS = 10_000
-const GETS = 2_000_000
-const QUERIES = 2000
+const GETS = 1_000_000
+const QUERIES = 1000
 const ROWS_A_QUERY = 10
-const ROUNDS = 5
+const ROUNDS = 3
 
 export function run({ scale }: { scale: number }): Promise<Figure[]> {
   return inScratchDir(async (dir) => {
