@@ -32,18 +32,14 @@ const FLAT_JSON: Encoding = {
   format: 'debezium-flat-json',
   writer: () => ({ value: (event) => JSON.stringify(flatRow(event)) }),
 }
-export const PAIRS = [
+const PAIRS = [
   ['full envelope', SPELLINGS.avro, SPELLINGS.envelope],
   ['bare envelope', SPELLINGS['bare-avro'], SPELLINGS.debezium],
   ['flattened', FLAT_AVRO, FLAT_JSON],
 ] as const
 
 /** Writes the messages, and gives a function that times one run on them. */
-export function trialOf(
-  { format, writer: writerOf }: Encoding,
-  shape: Shape,
-  messageCount: number,
-): () => Promise<number> {
+function trialOf({ format, writer: writerOf }: Encoding, shape: Shape, messageCount: number): () => Promise<number> {
   const isFlat = format.includes('flat')
   const writer = writerOf(shape)
   const fetches = new Fetches()

@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { pino } from 'pino'
 import { ABSENT, type Header, type Message } from '../../src/changelog/message.ts'
+import { tuneProcess } from '../../src/cli/tuning.ts'
 import type { Positions, Source } from '../../src/pipeline/source.ts'
 import { type SinkSettings, Table } from '../../src/pipeline/table.ts'
 import { DEFAULT_BUDGET_BYTES, MemoryBudget } from '../../src/state/memory-budget.ts'
@@ -13,7 +14,8 @@ import { MemoryLog } from '../../src/testing/memory-log.ts'
 import { DEFAULT_THRESHOLDS } from '../../strategies/adaptive.ts'
 
 export const RATE_UNIT = 'messages a second of CPU'
-const RUNS = 3
+/** The first few also pay for compiling, and for collecting what was left of writing the messages. */
+const RUNS = 6
 const FETCH_BYTES = 2 ** 20
 const NO_HEADERS: readonly Header[] = []
 const headers = (): readonly Header[] => NO_HEADERS
@@ -116,8 +118,10 @@ export async function rateOf(messageCount: number, work: () => Promise<unknown>)
   return messageCount / ((user + system) / 1e6)
 }
 
-/** Runs the trials in turns, and gives each one's best. */
+/** Runs the trials in turns, with V8 set as the command sets it, and gives each one's best. */
 export async function bestRates(...trials: (() => Promise<number>)[]): Promise<number[]> {
+  // The messages are held in memory, which must not count as a full process.
+  tuneProcess(Number.POSITIVE_INFINITY)
   const best = trials.map(() => 0)
   for (let run = 0; run < RUNS; run++)
     for (const [i, trial] of trials.entries()) best[i] = Math.max(best[i], await trial())

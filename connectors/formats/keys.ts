@@ -93,7 +93,5 @@ function withoutRouting(key: Row): Row {
 }
 
 function without(row: Row, dropped: number): Row {
-  builder.begin()
-  for (let field = 0; field < row.fieldCount; field++) if (field !== dropped) builder.fieldFrom(row, field)
-  return builder.finish()
+  return builder.subset(row, (_, field) => field !== dropped)
 }
