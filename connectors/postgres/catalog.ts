@@ -30,7 +30,7 @@ export interface Column {
 
 export interface Layout {
   readonly columns: readonly Column[]
-  /** The columns of each index that ON CONFLICT can use. */
+  /** The columns of each index that ON CONFLICT can use, in its order. */
   readonly uniqueIndexes: readonly (readonly string[])[]
 }
 
@@ -65,7 +65,8 @@ export async function readLayout(session: Session, place: Place, hasRecords = tr
          LEFT JOIN ${hasRecords ? place.columns : NO_RECORDS} r ON r.relation = a.attrelid AND r.column_name = a.attname
          WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped) AS columns,
        (SELECT coalesce(json_agg(ARRAY(SELECT attname FROM pg_attribute
-           WHERE attrelid = i.indrelid AND attnum = ANY (i.indkey[0:i.indnkeyatts - 1]))), '[]')
+           WHERE attrelid = i.indrelid AND attnum = ANY (i.indkey[0:i.indnkeyatts - 1])
+           ORDER BY array_position(i.indkey::smallint[], attnum))), '[]')
          FROM pg_index i WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid AND i.indimmediate
            AND i.indpred IS NULL AND i.indexprs IS NULL) AS "uniqueIndexes"
      FROM pg_class c WHERE c.oid = to_regclass($1)`,
@@ -74,8 +75,10 @@ export async function readLayout(session: Session, place: Place, hasRecords = tr
   return layout
 }
 
-export function requireUniqueIndex({ uniqueIndexes }: Layout, place: Place, { key }: TableShape): void {
-  if (uniqueIndexes.some((index) => index.length === key.length && key.every((name) => index.includes(name)))) return
+/** Gives that index's columns. */
+export function requireUniqueIndex({ uniqueIndexes }: Layout, place: Place, { key }: TableShape): readonly string[] {
+  const found = uniqueIndexes.find((index) => index.length === key.length && key.every((name) => index.includes(name)))
+  if (found) return found
   const columns = key.map(quoteName).join(', ')
   const cause = `the table ${place.qualified} has no primary key or unique index on exactly the sink's key, ${columns}`
   const anew = "If the sink's key has changed, drop the table or name another, which is then made and filled"
@@ -84,6 +87,6 @@ export function requireUniqueIndex({ uniqueIndexes }: Layout, place: Place, { ke
 }
 
 /** In the key's order. The table has passed `requireUniqueIndex`. */
-export function keyColumns({ columns }: Layout, { key }: TableShape): Column[] {
+export function keyColumns({ columns }: Layout, { key }: Pick<TableShape, 'key'>): Column[] {
   return key.map((name) => columns.find((column) => column.name === name) as Column)
 }

@@ -1,11 +1,10 @@
 import { encodeKeyPart } from '../../src/changelog/key.ts'
 import { readNetChanges, writeNetChange } from '../../src/changelog/net-changes.ts'
 import { type EntryChange, SOME_ROW, type StoreBackend } from '../../src/map/standalone/store/backend.ts'
-import type { Destination } from '../../src/outbox/destination.ts'
 import { ByteWriter } from '../../src/support/bytes.ts'
 import { UpsinkError } from '../../src/support/errors.ts'
 import type { PostgresStoreSettings } from './config.ts'
-import { createPostgresDestination, openWriter, type PostgresSettings } from './destination.ts'
+import { openWriter, type PostgresSettings } from './destination.ts'
 import { type EntryLayout, PAIRS, rowLayout } from './entry-layout.ts'
 import { afterFirstConnect } from './errors.ts'
 import { hasUnstorableText } from './input-text.ts'
@@ -21,8 +20,6 @@ export class PostgresStore implements StoreBackend {
   readonly #layout: EntryLayout
   readonly #database: Database
   readonly #finder: RowFinder
-  readonly #destination: Destination
-  readonly #closing = new AbortController()
   #writer: Promise<TableWriter> | undefined
 
   private constructor(settings: PostgresSettings, layout: EntryLayout) {
@@ -30,7 +27,6 @@ export class PostgresStore implements StoreBackend {
     this.#layout = layout
     this.#database = new Database(settings.urls[0])
     this.#finder = new RowFinder(this.#database, settings, layout.shape)
-    this.#destination = createPostgresDestination(settings)
   }
 
   /** Only a fence makes it connect at once, so that earlier holders are refused from now on. */
@@ -55,9 +51,7 @@ export class PostgresStore implements StoreBackend {
   }
 
   async *keyPages(): AsyncIterable<readonly Buffer[]> {
-    for await (const page of this.#destination.rows?.(this.#layout.shape, '', this.#closing.signal) ?? []) {
-      yield page.map(({ key }) => this.#layout.keyOf(key))
-    }
+    for await (const page of this.#finder.keyPages()) yield page.map((key) => this.#layout.keyOf(key))
   }
 
   check(change: EntryChange): void {
@@ -97,7 +91,6 @@ export class PostgresStore implements StoreBackend {
   }
 
   async close(): Promise<void> {
-    this.#closing.abort()
     this.#database.close()
   }
 }

@@ -1,7 +1,7 @@
 import pg from 'pg'
 import type { TableShape } from '../../src/changelog/columns.ts'
 import { encodeKeyPart } from '../../src/changelog/key.ts'
-import { type Column, keyColumns, type Place } from './catalog.ts'
+import { type Column, keyColumns, type Place, requireUniqueIndex } from './catalog.ts'
 import { hasUnstorableText, inputText } from './input-text.ts'
 import { quoteName, type TableName } from './names.ts'
 import type { Database } from './sessions.ts'
@@ -13,7 +13,11 @@ type KeyColumns = readonly string[]
 interface Target {
   readonly place: Place
   readonly key: readonly Column[]
+  /** The same columns, as their index has them. */
+  readonly order: readonly Column[]
 }
+
+const PAGE_KEYS = 1000
 
 function isBadValue(error: unknown): boolean {
   return error instanceof pg.DatabaseError && error.code?.startsWith('22') === true
@@ -45,11 +49,42 @@ export class RowFinder {
     return target ? this.#sift(target, storable) : keys.map(() => undefined)
   }
 
+  /**
+   * Every row's key, as an object. No session is held between pages: the caller reads and writes meanwhile, and would wait
+   * for the pool, or for its own lock if a write adds a column.
+   */
+  async *keyPages(): AsyncIterable<Buffer[]> {
+    const target = await this.#inspect()
+    if (!target) return
+    const columns = target.order.map(({ name }) => `k.${quoteName(name)}`)
+    const bound = target.order.map(({ baseType }, i) => `$${i + 1}::text::${baseType}`)
+    for (let last: string[] | undefined; ; ) {
+      const statement = `SELECT row_to_json(k.*)::text AS key, ARRAY[${columns.map((column) => `${column}::text`)}] AS texts
+        FROM (SELECT ${columns} FROM ${target.place.qualified} k
+          WHERE (${columns}) IS NOT NULL ${last ? `AND (${columns}) > (${bound})` : ''}
+          ORDER BY ${columns} LIMIT ${PAGE_KEYS}) k
+        ORDER BY ${columns}`
+      const page = await this.#read<{ key: string; texts: string[] }>(statement, last)
+      if (page.length > 0) yield page.map(({ key }) => Buffer.from(key))
+      if (page.length < PAGE_KEYS) return
+      last = page[page.length - 1].texts
+    }
+  }
+
+  #read<Row>(statement: string, values: unknown[] | undefined): Promise<Row[]> {
+    return this.#database.transaction(async (session) => {
+      await session.rows(BEGIN_READING)
+      return session.rows<Row>(statement, values)
+    })
+  }
+
   #inspect(): Promise<Target | undefined> {
     return this.#database.transaction(async (session) => {
       await session.rows(BEGIN_READING)
       const { place, layout } = await inspect(session, this.#name, this.#shape, '')
-      return layout && { place, key: keyColumns(layout, this.#shape) }
+      if (!layout) return undefined
+      const order = keyColumns(layout, { key: requireUniqueIndex(layout, place, this.#shape) })
+      return { place, key: keyColumns(layout, this.#shape), order }
     })
   }
 
@@ -72,10 +107,7 @@ export class RowFinder {
     const statement = `SELECT k.place::integer, row_to_json(t.*)::text AS row
       FROM unnest(${key.map((_, i) => `$${i + 1}::text[]`)}) WITH ORDINALITY AS k (${key.map((_, i) => `c${i}`)}, place)
       JOIN ${place.qualified} t ON ${key.map(({ name, baseType }, i) => `t.${quoteName(name)} = k.c${i}::${baseType}`).join(' AND ')}`
-    const found = await this.#database.transaction(async (session) => {
-      await session.rows(BEGIN_READING)
-      return session.rows<{ place: number; row: string }>(statement, arrays)
-    })
+    const found = await this.#read<{ place: number; row: string }>(statement, arrays)
     const rows: (Buffer | undefined)[] = keys.map(() => undefined)
     for (const { place, row } of found) {
       const json = Buffer.from(row)

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events'
 import { Socket } from 'node:net'
 import { pipeline } from 'node:stream/promises'
 import pg from 'pg'
@@ -35,6 +36,7 @@ export class Database {
     this.#shared = pools.get(url) ?? openPool(url)
     this.#shared.users++
     pools.set(url, this.#shared)
+    setMaxListeners(0, this.#closing.signal)
   }
 
   /** `close` ends it, in the middle of a statement too. */

@@ -66,10 +66,8 @@ export class Outbox {
     }
     for (const plan of plans) {
       const ledger = await openLedger(join(host.dir, plan.name), host, plan, this.#durable)
-      this.#forwarders.set(
-        plan.name,
-        new Forwarder(plan.view ? viewedHost(host, plan.view) : host, plan, ledger, owner),
-      )
+      const seen = plan.view ? viewedHost(host, plan.view, () => ledger.progress.fill === 'level') : host
+      this.#forwarders.set(plan.name, new Forwarder(seen, plan, ledger, owner))
     }
     for (const forwarder of this.#forwarders.values()) forwarder.start()
     this.#subscription = host.durable$.subscribe((sequence) => {

@@ -9,18 +9,23 @@ export interface RowPair {
   readonly row: Buffer | undefined
 }
 
+export interface ViewedCommit extends StateCommit {
+  /** For the rows that bring a destination level: when that began. They are spooled, and so viewed only once. */
+  readonly levelledAtMs?: number | undefined
+}
+
 /**
  * What a destination gets in place of a change, if anything. It comes before merging, and a row of a fill comes as an
  * insert. It must give the same answer each time, since a window is made again after a restart.
  */
 export type ChangeView = (
   change: RowPair & { readonly key: Buffer },
-  commit: StateCommit,
+  commit: ViewedCommit,
   table: TableShape,
 ) => RowPair | undefined
 
 /** The host as one destination sees it. */
-export function viewedHost(host: OutboxHost, view: ChangeView): OutboxHost {
+export function viewedHost(host: OutboxHost, view: ChangeView, isLevelling: () => boolean): OutboxHost {
   function viewEntry(entry: OutboxEntry): OutboxEntry {
     const commit = { stateId: host.stateId, sequence: entry.sequence, timeMs: entry.timeMs }
     const out = new ByteWriter(entry.changes.length + 1)
@@ -32,7 +37,8 @@ export function viewedHost(host: OutboxHost, view: ChangeView): OutboxHost {
   }
 
   function viewTable(frozen: FrozenTable): FrozenTable {
-    const commit = { stateId: host.stateId, sequence: frozen.sequence, timeMs: frozen.timeMs }
+    const levelledAtMs = isLevelling() ? Math.max(host.clock.nowMs(), frozen.timeMs) : undefined
+    const commit = { stateId: host.stateId, sequence: frozen.sequence, timeMs: frozen.timeMs, levelledAtMs }
     return {
       sequence: frozen.sequence,
       timeMs: frozen.timeMs,

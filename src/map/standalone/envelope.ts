@@ -2,10 +2,9 @@
 // outside its two parts, so the value is found without being read.
 
 import { JsonReader } from '../../changelog/json-reader.ts'
-import { OPEN_ARRAY } from '../../changelog/json-scanner.ts'
+import { CLOSE_ARRAY, OPEN_ARRAY } from '../../changelog/json-scanner.ts'
 
 const reader = new JsonReader()
-const CLOSE = Buffer.from(']')
 
 export interface Envelope<Head> {
   readonly head: Head
@@ -14,8 +13,12 @@ export interface Envelope<Head> {
 }
 
 export function wrap(head: object, value: Buffer | undefined): Buffer {
-  const start = `[${JSON.stringify(head)}`
-  return value ? Buffer.concat([Buffer.from(`${start},`), value, CLOSE]) : Buffer.from(`${start}]`)
+  const start = `[${JSON.stringify(head)}${value ? ',' : ''}`
+  const envelope = Buffer.allocUnsafe(Buffer.byteLength(start) + (value?.length ?? 0) + 1)
+  const valueStart = envelope.write(start)
+  if (value) envelope.set(value, valueStart)
+  envelope[envelope.length - 1] = CLOSE_ARRAY
+  return envelope
 }
 
 /** The value shares the envelope's memory. */

@@ -10,7 +10,7 @@ import { isSameJson } from '../../outbox/comparison.ts'
 import { hasCode, UpsinkError } from '../../support/errors.ts'
 import { Mutex } from '../../support/mutex.ts'
 import type { MapConfig } from '../config/schema.ts'
-import { idOf } from '../keys.ts'
+import { idOf, keyOfId } from '../keys.ts'
 import { asMapError, Durability, hasTargets, type MapHome, withinGrace, writesBehind } from './disk/durability.ts'
 import { Recorder, type Write } from './disk/recorder.ts'
 import { restoreEntries } from './disk/restore.ts'
@@ -118,6 +118,13 @@ export class Keeper {
     return this.locks.run(ids, work)
   }
 
+  /** As `read`, but what the store gives stays out of memory. */
+  async peek(keys: readonly Buffer[]): Promise<(Buffer | undefined)[]> {
+    const values = keys.map((key) => this.memory.valueOf(key))
+    const loaded = ((await this.store?.load(keys.filter((_, index) => !values[index]))) ?? []).values()
+    return values.map((value) => value ?? loaded.next().value)
+  }
+
   /** The keys' values, from memory or else from the store. The caller has their locks. */
   async read(keys: readonly Buffer[], { prefersStore = false } = {}): Promise<(Buffer | undefined)[]> {
     const values = keys.map((key) => (prefersStore ? undefined : this.memory.valueOf(key)))
@@ -138,9 +145,10 @@ export class Keeper {
   /** Each key at most once. The caller has their locks. */
   async write(writes: readonly Write[], alongside?: () => void): Promise<void> {
     await this.#persist(writes, alongside)
-    for (const { key, value, expiry, verdict, keepsValue } of writes) {
+    for (const { key, value, previous, expiry, verdict, keepsValue } of writes) {
       if (value) this.memory.place(key, value, { ...expiry, cause: verdict && 'merged' })
-      else this.memory.drop(key, 'removed')
+      else if (!this.memory.drop(key, 'removed') && previous) this.memory.noteRemoved(key, previous)
+      if (!value && this.store?.backend.isWritable === false) this.store.gaps++
       this.recorder?.placed(key)
       if (this.#writesThrough && !keepsValue) this.memory.noteStored(key, this.#home.clock.nowMs())
     }
@@ -188,6 +196,7 @@ export class Keeper {
 
   /** A write that failed may have arrived all the same, or some of a batch. */
   async #evictStale(store: StoreFront, writes: readonly Write[]): Promise<void> {
+    store.gaps++
     const keys = writes.map(({ key }) => key).filter((key) => this.memory.valueOf(key))
     for (const [index, stored] of (await store.load(keys)).entries()) {
       const held = this.memory.valueOf(keys[index])
@@ -205,34 +214,50 @@ export class Keeper {
   async evictAll(): Promise<void> {
     this.throwIfRefusing()
     await this.locks.runAlone(async () => {
-      for (const page of pagesOf(this.recorder ? this.memory.keys() : [])) {
-        for (const key of page) this.dropped(key)
+      const ids = this.memory.ids()
+      for (const page of pagesOf(this.recorder ? [...ids] : [])) {
+        for (const id of page) this.dropped(keyOfId(id))
         await this.#commit()
       }
-      this.memory.dropAll('evictedAll')
+      if (this.store) this.store.gaps++
+      this.memory.dropAll('evictedAll', ids.size)
     })
   }
 
   /** If the store fails halfway, the entries that it has deleted are removed one by one. */
   clear(): Promise<void> {
     return this.change('all', async () => {
-      const removed: Buffer[] = []
+      const { memory, store, recorder } = this
+      const ids = memory.ids()
+      // All are listed before any is deleted, which a store's listing may not survive.
+      for await (const page of store?.backend.isWritable ? store.keyPages() : [])
+        for (const key of page) ids.add(idOf(key))
+      const count = ids.size
+      for await (const page of recorder?.droppedKeys() ?? []) for (const key of page) ids.add(idOf(key))
+      const due = store || recorder ? [...ids] : []
+      let done = 0
       try {
-        for (const page of pagesOf(this.store || this.recorder ? this.memory.keys() : [])) {
-          await this.#persist(page.map((key) => ({ key, value: undefined })))
-          for (const key of page) this.recorder?.placed(key)
-          removed.push(...page)
+        for (const page of pagesOf(due)) {
+          const keys = page.map(keyOfId)
+          await this.#persist(keys.map((key) => ({ key, value: undefined })))
+          for (const key of keys) recorder?.placed(key)
+          done += keys.length
         }
       } catch (error) {
-        for (const key of removed) this.memory.drop(key, 'removed')
+        for (const key of due.slice(0, Math.min(done, count)).map(keyOfId)) {
+          if (!memory.drop(key, 'removed')) memory.noteRemoved(key, undefined)
+        }
         throw error
       }
-      this.memory.dropAll('cleared')
+      if (store?.backend.isWritable) store.wholeAtGaps = store.gaps
+      else if (store) store.gaps++
+      memory.dropAll('cleared', count)
     })
   }
 
   /** For each entry that leaves memory without being removed. */
   dropped(key: Buffer): void {
+    if (this.store) this.store.gaps++
     try {
       if (!this.refusal && this.recorder?.dropped(key)) this.durability?.disk.commitSoon()
     } catch {

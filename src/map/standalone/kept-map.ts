@@ -5,11 +5,12 @@ import type { DestinationStatus, Outbox } from '../../outbox/outbox.ts'
 import type { DeadLetter } from '../../pipeline/dead-letters.ts'
 import { type ErrorCode, UpsinkError } from '../../support/errors.ts'
 import type { MapConfig } from '../config/schema.ts'
-import { idOf, keyOfId } from '../keys.ts'
+import { idOf } from '../keys.ts'
 import type { MapEnvironment, MapExtensions } from '../load.ts'
 import type { MapStats } from '../map.ts'
 import type { MapRow } from '../map-base.ts'
 import { MemoryMap } from '../memory-map.ts'
+import { rowFilter } from '../query/filter.ts'
 import type { Predicate } from '../query/predicate.ts'
 import type { DropCause } from '../store/entry-store.ts'
 import type { MapHome } from './disk/durability.ts'
@@ -85,10 +86,16 @@ export class KeptMap<V, K> extends MemoryMap<V, K> {
         const entry = store.peek(idOf(key))
         if (entry) entry.storedMs = nowMs
       },
-      keys: () => Array.from(store.entries(), ({ id }) => keyOfId(id)),
+      ids: () => new Set(Array.from(store.entries(), ({ id }) => id)),
       place: (key, value, options) => void this.write(key, value, options),
       drop: (key, cause) => this.drop(key, cause),
-      dropAll: (cause) => this.dropAll(cause),
+      noteRemoved: (key, previous) => this.changes.publish({ type: 'removed', key, previous, isLocal: true }),
+      dropAll: (type, count) => {
+        // Emptied first, so that the one event has the map's count and not memory's.
+        store.clear()
+        this.dropAll(type)
+        if (count > 0) this.changes.publish({ type, count })
+      },
     }
   }
 
@@ -111,20 +118,45 @@ export class KeptMap<V, K> extends MemoryMap<V, K> {
     this.checkOpen()
     const pairs = [...keys].map((key): [K, V | undefined] => [key, this.getIfInMemory(key)])
     const missing = pairs.filter(([, value]) => value === undefined)
-    const loaded = (await this.loader?.readThrough(missing.map(([key]) => this.encodeKey(key)))) ?? []
+    const loader = missing.length > 0 ? this.loader : undefined
+    const loaded = (await loader?.readThrough(missing.map(([key]) => this.encodeKey(key)))) ?? []
     for (const [index, value] of loaded.entries()) missing[index][1] = this.decoded(value)
     return pairs.filter((pair): pair is [K, V] => pair[1] !== undefined)
   }
 
+  /** It counts the entries that only the store has, too. */
   override async size(): Promise<number> {
     await this.loader?.whenLoaded()
-    return super.size()
+    const held = await super.size()
+    const { store, memory } = this.keeper
+    if (!store || store.isInMemory) return held
+    const ids = memory.ids()
+    let count = ids.size
+    for await (const page of store.keyPages(ids)) count += page.length
+    return count
+  }
+
+  override async isEmpty(): Promise<boolean> {
+    return (await super.size()) === 0 && super.isEmpty()
   }
 
   /** @internal */
   override async *rows(predicate: Predicate | undefined): AsyncGenerator<MapRow[]> {
-    await this.loader?.whenLoaded()
-    yield* super.rows(predicate)
+    const { loader, keeper } = this
+    if (!loader || !keeper.store) return yield* super.rows(predicate)
+    await loader.whenLoaded()
+    const { wholeAtGaps } = keeper.store
+    const given = new Set<string>()
+    for await (const rows of super.rows(predicate)) {
+      for (const { key } of rows) given.add(idOf(key))
+      yield rows
+    }
+    if (keeper.store.gaps === wholeAtGaps) return
+    const passes = predicate && rowFilter(predicate, this.context())
+    for await (const page of loader.rowsBeyond(given)) {
+      const rows = page.filter(({ key, row }) => passes?.(key, row) ?? true)
+      if (rows.length > 0) yield rows
+    }
   }
 
   status(): StandaloneMapStatus {

@@ -52,6 +52,6 @@ function newEnding(): { ended: Promise<void>; end(): void } {
 const PAGE_KEYS = 1000
 
 /** For work on many keys, in steps that neither the store nor a commit finds too large. */
-export function* pagesOf(keys: readonly Buffer[]): Iterable<Buffer[]> {
+export function* pagesOf<Key>(keys: readonly Key[]): Iterable<Key[]> {
   for (let done = 0; done < keys.length; done += PAGE_KEYS) yield keys.slice(done, done + PAGE_KEYS)
 }

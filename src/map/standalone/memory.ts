@@ -7,11 +7,14 @@ export interface Memory {
   valueOf(key: Buffer): Buffer | undefined
   /** All of them, whatever `statistics-enabled` says. */
   factsOf(key: Buffer): EntryFacts | undefined
-  keys(): Buffer[]
+  ids(): Set<string>
   noteStored(key: Buffer, nowMs: number): void
   /** It may evict other entries. */
   place(key: Buffer, value: Buffer, options: WriteOptions): void
   /** Whether there was such an entry. */
   drop(key: Buffer, cause: 'removed' | 'evicted'): boolean
-  dropAll(cause: MapWideEvent['type']): void
+  /** Tells the listeners of a removed entry that only the store had. */
+  noteRemoved(key: Buffer, previous: Buffer | undefined): void
+  /** `count` may be more than it holds. */
+  dropAll(cause: MapWideEvent['type'], count: number): void
 }

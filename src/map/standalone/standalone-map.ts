@@ -84,7 +84,7 @@ export class StandaloneMap<V = Value, K = Key> extends KeptMap<V, K> implements 
   #writeIf(write: Write, isDue: (held: Buffer | undefined) => boolean): Promise<Buffer | undefined> {
     return this.keeper.change([write.key], async () => {
       const [held] = await this.keeper.read([write.key])
-      if (isDue(held)) await this.keeper.write([write])
+      if (isDue(held)) await this.keeper.write([write.value ? write : { ...write, previous: held }])
       else if (held) this.store.use(idOf(write.key))
       return held
     })
@@ -109,10 +109,9 @@ export class StandaloneMap<V = Value, K = Key> extends KeptMap<V, K> implements 
     return this.keeper.evictAll()
   }
 
-  /** Removes the entries that are in memory, from the store and other sites too. */
-  async clear(): Promise<void> {
-    await this.loader?.whenLoaded()
-    await this.keeper.clear()
+  /** Removes every entry, evicted or not, from the store and other sites too. */
+  clear(): Promise<void> {
+    return this.keeper.clear()
   }
 
   async executeOnKey<Result>(key: K, processor: EntryProcessor<V, K, Result>): Promise<Result> {
@@ -152,7 +151,7 @@ export class StandaloneMap<V = Value, K = Key> extends KeptMap<V, K> implements 
         const { result, change } = runProcessor(processor, given, this.decoded(values[index]))
         results.push([given, result])
         if (values[index]) this.store.use(idOf(key))
-        if (change && (change.value || values[index])) writes.push({ key, ...change })
+        if (change && (change.value || values[index])) writes.push({ key, previous: values[index], ...change })
       }
       await this.keeper.write(writes)
       return results

@@ -67,6 +67,23 @@ test('with key columns, its values are the rows of a table that exists', async (
   expect(await map.getAll([{ id: 'x', day: 'y' }, key, 7, old])).toEqual([[key, { ...key, n: 2, note: 'new column' }]])
 })
 
+test('a table that is larger than memory is queried by many at once, gains a column meanwhile, and is cleared', async () => {
+  await postgres.query(`CREATE TABLE wide (k text, key int, n int, UNIQUE (key, k));
+    INSERT INTO wide SELECT 'a,"' || n, n % 7, n FROM generate_series(1, 1100) n UNION ALL SELECT NULL, 1, 0`)
+  const map = await openMap({
+    ...storeIn({ table: 'wide', key: ['k', 'key'] }),
+    'eviction-policy': 'LRU',
+    'max-size': 10,
+  })
+  const counts = await Promise.all(Array.from({ length: 22 }, async () => (await toArray(map.keys('n > 1090'))).length))
+  expect([await map.size(), new Set(counts)]).toEqual([1100, new Set([10])])
+  await map.evictAll()
+  await map.executeOnEntries((entry) => entry.setValue({ ...entry.value, isSeen: true }), 'n < 100')
+  expect(await toArray(map.keys('isSeen = true'))).toHaveLength(99)
+  await map.clear()
+  expect(await postgres.query('SELECT n FROM wide')).toEqual([{ n: 0 }])
+})
+
 test('behind the map it loses nothing to an outage and a crash, and without coalescing has every write in order', async () => {
   await postgres.query(`CREATE TABLE counts (id int PRIMARY KEY, n int); CREATE TABLE history (place serial, what text);
     CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS

@@ -115,8 +115,57 @@ describe('the initial load', () => {
       'eviction-policy': 'LRU',
       'max-size': 50,
     })
-    expect(await map.size()).toBeLessThanOrEqual(50)
+    expect(map.stats().entries).toBeLessThanOrEqual(50)
     expect(await map.get(123_456)).toBe(123_456)
+  })
+})
+
+describe.each([
+  ['through', through],
+  ['behind', behind],
+])('entries that only a store written %s has', (_, mode) => {
+  const small = { 'eviction-policy': 'LRU', 'max-size': 4, indexes: { n: { ordered: true } } }
+  const rowsOf = (count: number) => Object.fromEntries(Array.from({ length: count }, (_, n) => [`k${n}`, { n }]))
+
+  test('count in size, iteration, queries and processors, and stay out of memory', async () => {
+    const expected = rowsOf(1200)
+    const map = await openMap({ ...mode(new NotingStore(expected)), ...small })
+    await map.remove('k0')
+    await map.setAll(['k1', 'new'].map((key) => [key, { n: 5000 }]))
+    delete expected.k0
+    expected.k1 = expected.new = { n: 5000 }
+    await map.evictAll()
+    await map.get('k1199')
+    expect([await map.size(), (await toArray(map)).length, await contents(map)]).toEqual([1200, 1200, expected])
+    expect((await toArray(map.keys('n > 1197'))).sort()).toEqual(['k1', 'k1198', 'k1199', 'new'])
+    expect(map.stats().entries).toBe(1)
+    await map.executeOnEntries((entry) => entry.remove(), 'n > 2')
+    expect([await contents(map), await map.isEmpty()]).toEqual([{ k2: { n: 2 } }, false])
+  })
+
+  test('come once although they are evicted in mid-iteration, and are not asked for before that', async () => {
+    const store = new NotingStore(rowsOf(1500))
+    const map = await openMap(mode(store))
+    store.calls.length = 0
+    expect([await map.size(), (await toArray(map)).length, store.calls]).toEqual([1500, 1500, []])
+    const keys = []
+    for await (const key of map.keys()) if (keys.push(key) === 1) await map.evictAll()
+    expect(keys).toEqual([...store.rows.keys()])
+  })
+
+  test('are removed and cleared, and listeners hear of it', async () => {
+    const store = new NotingStore(rowsOf(20))
+    const map = await openMap({ ...mode(store), ...small })
+    const events: unknown[] = []
+    await map.addEntryListener({ removed: ({ key }) => events.push(key), cleared: ({ count }) => events.push(count) })
+    const some = Object.keys(rowsOf(10))
+    await map.executeOnKeys(some, (entry) => entry.remove())
+    await map.set('new', 1)
+    await map.evictAll()
+    await map.clear()
+    expect([await map.getAll(['k15', 'new']), await map.size(), events]).toEqual([[], 0, [...some, 11]])
+    await map.flush()
+    expect(store.rows.size).toBe(0)
   })
 })
 
@@ -197,9 +246,10 @@ describe('writing through', () => {
     const map = await openMap(through(store))
     await map.evict('a')
     await map.setTtl('b', 1)
-    await soon(async () => expect(await map.size()).toBe(1))
+    await soon(() => expect(map.stats().entries).toBe(1))
+    expect(store.writes).toEqual([])
     await map.clear()
-    expect(store.writes).toEqual(['delete c'])
+    expect(store.writes).toEqual(['delete c,a,b'])
   })
 
   test('after a crash in mid-write, hot restart does not bring back the older value', async () => {

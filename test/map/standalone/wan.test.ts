@@ -43,7 +43,7 @@ describe('one way', () => {
     expect(events.slice(0, 1).concat(events.slice(4))).toEqual(['merged big', 'removed removed'])
     await a.map.clear()
     await settle(a, b)
-    expect(await contents(b.map)).toEqual({ evicted: 1 })
+    expect(await contents(b.map)).toEqual({})
   })
 
   test('applies each batch once although answers are lost, and the target crashes', async () => {
@@ -264,17 +264,54 @@ describe('removals', () => {
     const clock = new SkippingClock()
     a.options = b.options = { clock }
     await Promise.all([a.start({ b }), b.start()])
-    const tombstones = async ({ map }: Site) =>
-      (await toArray((map as any).keeper.durability.disk.tombstones.pages())).flat().length
+    const diskOf = ({ map }: Site) => (map as any).keeper.durability.disk
+    const tombstones = async (site: Site) => (await toArray(diskOf(site).tombstones.pages())).flat().length
+    const inTouchAtMs = (site: Site) => diskOf(site).state.value.inTouchAtMs
     await a.map.remove('old')
     await settle(a, b)
     clock.skip(50 * 60_000)
     await a.map.remove('young')
     await settle(a, b)
     for (const left of [1, 0]) {
-      clock.skip(left ? 30 * 60_000 : 3_600_000)
+      clock.skip(left ? 11 * 60_000 : 3_600_000)
+      await soon(() => expect([a, b].map((site) => clock.nowMs() - inTouchAtMs(site) < 600_000)).toEqual([true, true]))
+      clock.skip(15 * 60_000)
       await soon(async () => expect([await tombstones(a), await tombstones(b)]).toEqual([left, left]))
     }
+  })
+
+  test('are remembered for as long as a site is away, however long that is', async () => {
+    const [a, b] = await Site.some(2, { 'hot-restart': { enabled: true }, 'tombstone-ttl': '1h' })
+    const clock = new SkippingClock()
+    a.options = b.options = { clock }
+    await Promise.all([a.start({ b }), b.start({ a })])
+    a.wire.cut()
+    await b.map.set('k', 'old')
+    await b.stop()
+    clock.skip(10)
+    await a.map.remove('k')
+    for (let day = 0; day < 3; day++) {
+      clock.skip(86_400_000)
+      await a.restart()
+    }
+    const events = await eventsAt(a)
+    b.wire.cut()
+    a.wire.mend()
+    await (await b.start()).map.delivered()
+    b.wire.mend()
+    await settle(a, b)
+    expect([await all(a, b), events]).toEqual([[{}, {}], []])
+  })
+
+  test("reach the listeners of an entry that only the target's store has", async () => {
+    const [a, b] = await Site.some(2, {})
+    b.settings = { 'map-store': { 'class-name': new NotingStore({ k: 1 }), 'initial-mode': 'EAGER' } }
+    await Promise.all([a.start({ b }), b.start()])
+    await b.map.evict('k')
+    const events = await eventsAt(b)
+    await a.map.remove('k')
+    await settle(a, b)
+    expect([await b.map.get('k'), events]).toEqual([undefined, ['removed k']])
   })
 })
 
@@ -351,6 +388,25 @@ describe("a sink's map", () => {
     await rebuilt.caughtUp()
     await rebuilt.sink('orders').delivered()
     expect(await contents(target.map)).toEqual({ own: 1, 3: { id: 3, isNew: true } })
+  })
+
+  test('is put right by each resync, whatever the target has done to its rows, and then followed again', async () => {
+    const [target] = await Site.some(1)
+    await target.start()
+    const orders = new MemoryTopic().send(change('+I', { id: 1 }), change('+I', { id: 2 }))
+    const sink = (await startOn(newDir(), { orders }, configFor(target))).sink('orders')
+    await sink.caughtUp()
+    await sink.delivered()
+    for (const _ of [1, 2]) {
+      await Promise.all([target.map.remove(1), target.map.set(2, { id: 2, isEdited: true })])
+      await sink.resync('wan.dr')
+      await sink.delivered()
+      expect(await contents(target.map)).toEqual({ 1: { id: 1 }, 2: { id: 2 } })
+    }
+    orders.send(change('-D', { id: 1 }), change('+U', { id: 2, isNew: true }))
+    await sink.caughtUp()
+    await sink.delivered()
+    expect(await contents(target.map)).toEqual({ 2: { id: 2, isNew: true } })
   })
 
   test('gives each change the time of its own commit, and a composite key as an object', async () => {

@@ -55,6 +55,16 @@ export class MapOutbox {
     await this.#outbox.delivered(this.#disk.shard.log.durable$.value, name)
   }
 
+  /** Resolves once every other site is connected and has every write so far, however long one is away or stopped. */
+  whenTargetsInTouch(signal: AbortSignal): Promise<void> {
+    const sequence = this.#disk.shard.sealedSequence
+    const areInTouch = (): boolean =>
+      Object.entries(this.#outbox.status()).every(
+        ([name, { state, delivered }]) => name === STORE_DESTINATION || (state === 'running' && delivered >= sequence),
+      )
+    return until(this.#outbox.changed$, areInTouch, signal)
+  }
+
   get isFull(): boolean {
     return this.#holds > 0
   }

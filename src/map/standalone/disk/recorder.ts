@@ -11,6 +11,8 @@ export interface Write {
   readonly key: Buffer
   /** As JSON; undefined for a removal. */
   readonly value: Buffer | undefined
+  /** Of a removal: the value that it ends, should that not be in memory. */
+  readonly previous?: Buffer | undefined
   readonly expiry?: Expiry | undefined
   /** Of one that comes from another site. */
   readonly verdict?: Verdict | undefined
@@ -102,13 +104,22 @@ export class Recorder {
     return record !== undefined
   }
 
+  /** The keys of the entries that were evicted or have expired here, and that other sites may still have. */
+  async *droppedKeys(): AsyncIterable<Buffer[]> {
+    if (!this.#settings.hasTargets) return
+    for await (const page of this.#disk.tombstones.pages()) {
+      yield page.filter(({ head }) => head.state === 'dropped').map(({ key }) => key)
+    }
+  }
+
   #ownVersion(key: Buffer, expiry: Expiry | undefined, nowMs: number): Version | undefined {
     const disk = this.#disk
     if (!disk.state.value.isReplicated) return undefined
     const held = this.held(key)
     const isNew = held === undefined || held.state === 'removed'
-    const own = { site: disk.site, count: disk.nextCount(nowMs), hits: held?.hits ?? 0, nowMs, isNew }
-    return nextVersion(held?.version, { ...own, ttlMs: expiry?.ttlMs, maxIdleMs: expiry?.maxIdleMs })
+    const { ttlMs, maxIdleMs } = expiry ?? {}
+    const [count, hits] = [disk.nextCount(nowMs), held?.hits ?? 0]
+    return nextVersion(held?.version, { site: disk.site, count, hits, nowMs, isNew, ttlMs, maxIdleMs })
   }
 
   #factsAfter(key: Buffer, expiry: Expiry | undefined, nowMs: number): KeptFacts {

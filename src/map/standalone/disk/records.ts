@@ -30,6 +30,8 @@ export interface MapState {
   hasBehind: boolean
   /** When the oldest tombstone was made, if there is any. */
   oldestTombstoneMs?: number | undefined
+  /** When every target was last known to be in touch and to have all writes. */
+  inTouchAtMs?: number | undefined
   /** For the dead letters. */
   readonly counters: Counters
 }

@@ -48,14 +48,28 @@ export class Sweeper {
     await this.#disk.commit()
   }
 
+  /**
+   * A tombstone outlasts any target's absence, since a site that returns brings its older writes. The slack, which starts
+   * once all are in touch, is the time for those to arrive.
+   */
   async #followClock(ttlMs: number): Promise<void> {
     const { signal } = this.#closing
     const { state, shard } = this.#disk
+    const slackMs = TOMBSTONE_SLACK * ttlMs
     for (;;) {
       await until(shard.log.durable$.pipe(skip(1)), () => state.value.oldestTombstoneMs !== undefined, signal)
-      const waitMs = (state.value.oldestTombstoneMs as number) + (1 + TOMBSTONE_SLACK) * ttlMs - this.#clock.nowMs()
+      const { oldestTombstoneMs = 0, inTouchAtMs = 0 } = state.value
+      const isCleared = inTouchAtMs >= oldestTombstoneMs + ttlMs
+      const nowMs = this.#clock.nowMs()
+      const waitMs = (isCleared ? inTouchAtMs + slackMs : oldestTombstoneMs + ttlMs) - nowMs
       if (waitMs > 0) await this.#clock.sleep(Math.min(waitMs, LONGEST_SLEEP_MS), signal)
-      else await this.#sweepTombstones(this.#clock.nowMs() - ttlMs)
+      else if (isCleared) await this.#sweepTombstones(inTouchAtMs + slackMs - ttlMs)
+      else {
+        await this.#outbox.whenTargetsInTouch(signal)
+        if (this.#clock.nowMs() - nowMs > slackMs / 2) continue
+        this.#disk.update({ inTouchAtMs: nowMs })
+        this.#disk.commitSoon()
+      }
     }
   }
 

@@ -15,7 +15,7 @@ export interface StoreBackend {
   readonly isWritable: boolean
   /** Each key's value, in the order of the keys. */
   load(keys: readonly Buffer[]): Promise<(Buffer | undefined)[]>
-  /** The keys that a map is to start with, in no order. */
+  /** The keys that it has, in no order, if it can list them. The store may be used between pages. */
   keyPages(): AsyncIterable<readonly Buffer[]>
   /** Throws REJECTED for a change that `write` could never take, without asking the store. */
   check(change: EntryChange): void

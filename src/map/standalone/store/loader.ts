@@ -1,11 +1,12 @@
 import type { Logger } from 'pino'
 import { messageOf, UpsinkError } from '../../../support/errors.ts'
 import { idOf } from '../../keys.ts'
+import type { MapRow } from '../../map-base.ts'
 import type { Keeper } from '../keeper.ts'
 import { pagesOf } from '../key-locks.ts'
 import type { StoreFront } from './store-front.ts'
 
-/** Brings entries from a map's store into memory: those that a reader misses, and all of them at the start. */
+/** Reads a map's store: the keys that a reader misses, all of them at the start, and for a query those not in memory. */
 export class Loader {
   /** The owner counts them, so that a load of everything can end once the map is full. */
   evictions = 0
@@ -44,6 +45,7 @@ export class Loader {
   /** Without keys, it takes those that the store lists, for as long as the map has room. */
   async loadAll(keys: readonly Buffer[] | undefined, replaces: boolean): Promise<void> {
     const { evictions } = this
+    const { gaps } = this.#store
     for await (const listed of keys ? [keys] : this.#store.keyPages()) {
       for (const some of pagesOf(listed)) {
         this.#keeper.throwIfRefusing()
@@ -53,6 +55,17 @@ export class Loader {
         )
         if (!keys && this.evictions > evictions) return
       }
+    }
+    if (!keys) this.#store.wholeAtGaps = gaps
+  }
+
+  /** The entries other than those with these ids. They stay out of memory, so a query evicts nothing. */
+  async *rowsBeyond(known: ReadonlySet<string>): AsyncIterable<MapRow[]> {
+    for await (const keys of this.#store.keyPages(known)) {
+      this.#keeper.throwIfRefusing()
+      const ids = keys.map((key) => idOf(key))
+      const values = await this.#keeper.locks.run(ids, () => this.#keeper.peek(keys))
+      yield keys.flatMap((key, index) => (values[index] ? { key, row: values[index] } : []))
     }
   }
 

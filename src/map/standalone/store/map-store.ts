@@ -12,7 +12,7 @@ export interface MapLoader<V = Value, K = Key> {
   load(key: K): Awaitable<V | undefined | null>
   /** The entries that exist, in any order. Without it, `load` is called for each key. */
   loadAll?(keys: K[]): Awaitable<Many<readonly [K, V | undefined | null]>>
-  /** The keys to load as the map opens. Without it, the map starts empty. */
+  /** Each key once: for the initial load, and for the queries, `size` and `clear` that memory alone cannot serve. */
   loadAllKeys?(): Awaitable<Many<K> | undefined | null>
   /** Called as the map closes. A sink also calls it after a failed write, and then `init` again. */
   destroy?(): unknown

@@ -85,13 +85,17 @@ export class Receiver {
     const recorder = keeper.recorder as Recorder
     // Only this policy asks whether an entry exists at all, and one in the map's store does.
     const values = policy === 'PutIfAbsent' ? await keeper.read(entries.map(({ key }) => key)) : []
+    // A near cache may have an entry that memory has not, and must hear of its removal.
+    const removals = entries.filter(({ value }) => !value).map(({ key }) => key)
+    const previous = (await keeper.peek(removals)).values()
     const writes: Write[] = []
     const lessons: (() => void)[] = []
     for (const [index, { key, version, value }] of entries.entries()) {
       const held = recorder.held(key)
       const known: Held | undefined = held && values[index] ? { ...held, state: 'live' } : held
       const verdict = merge(policy, known, { version, isRemoval: !value })
-      if (verdict?.takesIncoming) writes.push({ key, value, verdict, expiry: this.#expiryOf(version) })
+      const ended = value ? undefined : previous.next().value
+      if (verdict?.takesIncoming) writes.push({ key, value, previous: ended, verdict, expiry: this.#expiryOf(version) })
       else if (verdict) lessons.push(() => recorder.learn(key, verdict))
     }
     await keeper.write(writes, () => {

@@ -1,5 +1,5 @@
-import { createHash } from 'node:crypto'
-import type { StateCommit } from '../../../outbox/destination.ts'
+import { createHash, randomUUID } from 'node:crypto'
+import type { ViewedCommit } from '../../../outbox/view.ts'
 
 /** Past this, the sites that wrote a key longest ago are forgotten: each lost disk makes a new one. */
 export const MOST_SITES = 64
@@ -46,14 +46,19 @@ export function isSentBy({ site }: Version, sender: string): boolean {
   return site.startsWith(`${sender}.`)
 }
 
-/** Gives the version of the changes that a commit of a sink makes. */
-export function commitVersions(sender: string): (commit: StateCommit) => Version {
-  let last: { commit: StateCommit; version: Version } | undefined
+/**
+ * Gives the version of the changes that a commit of a sink makes. Levelling writes as a site of its own, or the receiver
+ * would take its rows for echoes, and keep whatever it has done to them since.
+ */
+export function commitVersions(sender: string): (commit: ViewedCommit) => Version {
+  let last: { commit: ViewedCommit; state: string; version: Version } | undefined
   return (commit) => {
     if (last?.commit === commit) return last.version
-    const site = last?.commit.stateId === commit.stateId ? last.version.site : siteOf(sender, commit.stateId)
-    const { sequence: count, timeMs } = commit
-    last = { commit, version: { site, count, timeMs, seen: { [site]: count }, birth: 0, hits: 0 } }
+    const { stateId, sequence: count, levelledAtMs } = commit
+    const state = levelledAtMs === undefined ? stateId : randomUUID()
+    const site = last?.state === state ? last.version.site : siteOf(sender, state)
+    const timeMs = levelledAtMs ?? commit.timeMs
+    last = { commit, state, version: { site, count, timeMs, seen: { [site]: count }, birth: 0, hits: 0 } }
     return last.version
   }
 }
