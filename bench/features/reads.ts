@@ -5,6 +5,7 @@ import { mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
+import { setTimeout } from 'node:timers/promises'
 import { connect } from '../../src/client/index.ts'
 import { checkConfig } from '../../src/config/schema.ts'
 import { Caller } from '../../src/server/caller.ts'
@@ -23,19 +24,25 @@ const AT_ONCE = 16
 export async function run({ scale }: { scale: number }): Promise<Figure[]> {
   const figures: Figure[] = []
   for (const name of SHAPE_NAMES) {
-    const dir = mkdtempSync(join(tmpdir(), 'upsink-bench-'))
-    const found = await timeReads(dir, SHAPES[name], Math.ceil(100_000 * scale)).finally(() =>
-      rmSync(dir, { recursive: true }),
-    )
+    const found = await inScratch((dir) => timeReads(dir, SHAPES[name], Math.ceil(100_000 * scale)))
     figures.push(...found.map((figure) => ({ ...figure, name: `${name}, ${figure.name}` })))
   }
-  return figures
+  return [...figures, await timeIngestion(Math.ceil(1_000_000 * scale))]
 }
 
-async function serve(dir: string, shape: Shape, rows: Iterable<Row>): Promise<Service> {
+function inScratch<T>(work: (dir: string) => Promise<T>): Promise<T> {
+  const dir = mkdtempSync(join(tmpdir(), 'upsink-bench-'))
+  return work(dir).finally(() => rmSync(dir, { recursive: true }))
+}
+
+function topicOf(rows: Iterable<Row>): MemoryLog {
   const topic = new MemoryLog('orders')
   for (const data of rows) topic.send({ value: Buffer.from(JSON.stringify({ op: '+I', data })) })
-  const sinks = { orders: { source: { topics: ['orders'], format: 'changelog-json' }, key: shape.key } }
+  return topic
+}
+
+async function serve(dir: string, key: Shape['key'], topic: MemoryLog): Promise<Service> {
+  const sinks = { orders: { source: { topics: ['orders'], format: 'changelog-json' }, key, match: 'key' } }
   const checked = checkConfig({
     state: { dir },
     kafka: { brokers: ['127.0.0.1:1'] },
@@ -44,11 +51,34 @@ async function serve(dir: string, shape: Shape, rows: Iterable<Row>): Promise<Se
     sinks,
   })
   if ('problems' in checked) throw new Error(checked.problems[0].message)
-  const service = await Service.start(checked.config, {
+  return Service.start(checked.config, {
     connectors: async (...given) => ({ ...(await connectorsFor(...given)), source: topic.source() }),
   })
-  await service.caughtUp()
-  return service
+}
+
+/** A get of a key that the open commit has changed ends that commit early, so each is for a key that changes often. */
+async function timeIngestion(count: number): Promise<Figure> {
+  const [random, keyCount] = [new Random(1), Math.ceil(count / 10)]
+  const topic = topicOf(Array.from({ length: count }, (_, n) => ({ id: random.below(keyCount), n })))
+  const rateWith = (readerCount: number): Promise<number> =>
+    inScratch(async (dir) => {
+      const service = await serve(dir, ['id'], topic)
+      const startedMs = performance.now()
+      const reader = async (): Promise<void> => {
+        for (; !service.isReady; await setTimeout(1)) await service.sink('orders').get(random.below(keyCount))
+      }
+      await Promise.all([service.caughtUp(), ...Array.from({ length: readerCount }, reader)])
+      const rate = (1000 * count) / (performance.now() - startedMs)
+      await service.close()
+      return rate
+    })
+  const [, alone, beside] = [await rateWith(0), await rateWith(0), await rateWith(AT_ONCE)]
+  return {
+    name: 'ingestion beside a stream of gets',
+    value: beside,
+    unit: 'messages/s',
+    peer: { name: 'alone', value: alone },
+  }
 }
 
 async function timeReads(dir: string, shape: Shape, count: number): Promise<Figure[]> {
@@ -61,7 +91,8 @@ async function timeReads(dir: string, shape: Shape, count: number): Promise<Figu
       yield row
     }
   }
-  const service = await serve(dir, shape, rows())
+  const service = await serve(dir, shape.key, topicOf(rows()))
+  await service.caughtUp()
   const [sink, url, caller] = [service.sink('orders'), service.url as string, await Caller.create({})]
   const client = await connect(url)
   const [remote, near] = [await client.map('orders'), await client.map('orders', { 'near-cache': {} })]
@@ -99,12 +130,13 @@ async function timeReads(dir: string, shape: Shape, count: number): Promise<Figu
     await gets('HTTP', (key) => http(`/${(key as string[]).map(encodeURIComponent).join('/')}`)),
     await gets('client', (key) => remote.get(key)),
     await gets('client with a near cache', (key) => near.get(key), Math.min(count, 1000)),
-    await scan('first scan, HTTP', () => linesAt('')),
     await scan('scan, HTTP', () => linesAt('')),
     await scan('scan, library', () => counted(sink.scan())),
     await scan('scan, client', () => counted(remote.values())),
     await scan('filtered scan, HTTP', () => linesAt('?where=src=0'), 1),
   ]
+  await sink.table.localShards[0].table.shard.checkpoint()
+  figures.push(await scan('scan after a checkpoint, HTTP', () => linesAt('')))
   client.close()
   caller.close()
   await service.close()

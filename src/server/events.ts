@@ -2,8 +2,6 @@ import { HEARTBEAT_MS } from './heartbeat.ts'
 import { HttpError, sendStream, whileConnected } from './responses.ts'
 import type { Request } from './route.ts'
 
-const MOST_SUBSCRIBERS = 512
-
 const EVENT_STREAM = {
   headers: { 'content-type': 'text/event-stream', 'x-accel-buffering': 'no' },
   beat: { chunk: ':\n\n', everyMs: HEARTBEAT_MS },
@@ -31,8 +29,10 @@ export async function sendEvents(
 ): Promise<void> {
   const subscribers = subscriberCounts.get(service) ?? { count: 0 }
   subscriberCounts.set(service, subscribers)
-  if (subscribers.count >= MOST_SUBSCRIBERS)
-    throw new HttpError(503, `The server has its limit of ${MOST_SUBSCRIBERS} subscribers.`)
+  // Subscribers stay, so they must leave room for reads and for /health.
+  const most = Math.ceil((service.config.server?.limits.connections ?? 0) / 2)
+  if (subscribers.count >= most)
+    throw new HttpError(503, `The server has its limit of ${most} subscribers, half of server.limits.connections.`)
   const lastId = incoming.headers['last-event-id']?.toString() || query.get('after') || undefined
   subscribers.count++
   await whileConnected(response, (gone) => sendStream(response, open(lastId, gone), EVENT_STREAM)).finally(

@@ -135,3 +135,12 @@ test('the work for an answer that waits behind another ends with their connectio
   socket.destroy()
   await vi.waitFor(() => expect(working).toBe(0), 30_000)
 })
+
+test('subscribers leave half the connections to other requests', async () => {
+  const { url, read } = await serving([], { server: { limits: { connections: 4 } } })
+  const subscribe = async () =>
+    (await once(get(`${url}/sinks/orders/changes`), 'response'))[0].on('error', () => undefined).resume()
+  const answers = [await subscribe(), await subscribe(), await subscribe()]
+  expect(answers.map(({ statusCode }) => statusCode)).toEqual([200, 200, 503])
+  expect((await read('/health')).status).toBe(200)
+})
