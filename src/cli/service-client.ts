@@ -3,12 +3,12 @@ import { existsSync, readdirSync } from 'node:fs'
 import type { IncomingMessage } from 'node:http'
 import { join, resolve } from 'node:path'
 import { text } from 'node:stream/consumers'
-import { Caller, NoAnswer } from '../server/caller.ts'
+import { Caller, lastWordsIn, NoAnswer } from '../server/caller.ts'
 import { type ServerSettings, serverSchema } from '../server/config.ts'
 import { urlOf } from '../server/listener.ts'
 import type { Service } from '../service/service.ts'
 import { StateFolder } from '../state/state-folder.ts'
-import { type ErrorCode, hasCode, messageOf, UpsinkError } from '../support/errors.ts'
+import { hasCode, messageOf, UpsinkError } from '../support/errors.ts'
 import { loadServiceConfig, requireSink, type ServiceConfig } from './service-config.ts'
 
 const ANY_ADDRESS: Readonly<Record<string, string>> = { '0.0.0.0': '127.0.0.1', '::': '::1' }
@@ -96,10 +96,7 @@ export async function* linesOf(response: IncomingMessage): AsyncGenerator<string
       if (lines.length > 0) yield lines
     }
   } catch (error) {
-    // A service that fails in the middle of an answer says why in place of the next line.
-    const [, message, code] = /^\{"error":(".*"),"code":"([A-Z_]+)"\}$/.exec(rest) ?? []
-    if (message) throw new UpsinkError(code as ErrorCode, `The answer broke off. ${JSON.parse(message)}`)
-    brokeOff(error)
+    throw lastWordsIn(rest) ?? brokeOff(error)
   }
 }
 
