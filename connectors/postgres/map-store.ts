@@ -3,6 +3,7 @@ import { readNetChanges, writeNetChange } from '../../src/changelog/net-changes.
 import { type EntryChange, SOME_ROW, type StoreBackend } from '../../src/map/standalone/store/backend.ts'
 import { ByteWriter } from '../../src/support/bytes.ts'
 import { UpsinkError } from '../../src/support/errors.ts'
+import { CallSharer } from './call-sharer.ts'
 import type { PostgresStoreSettings } from './config.ts'
 import { openWriter, type PostgresSettings } from './destination.ts'
 import { type EntryLayout, PAIRS, rowLayout } from './entry-layout.ts'
@@ -20,6 +21,8 @@ export class PostgresStore implements StoreBackend {
   readonly #layout: EntryLayout
   readonly #database: Database
   readonly #finder: RowFinder
+  readonly #loads = new CallSharer((keys: readonly Buffer[]) => this.#load(keys))
+  readonly #writes = new CallSharer((changes: readonly EntryChange[]) => this.#write(changes).then(() => []))
   #writer: Promise<TableWriter> | undefined
 
   private constructor(settings: PostgresSettings, layout: EntryLayout) {
@@ -45,7 +48,11 @@ export class PostgresStore implements StoreBackend {
     }
   }
 
-  async load(keys: readonly Buffer[]): Promise<(Buffer | undefined)[]> {
+  load(keys: readonly Buffer[]): Promise<(Buffer | undefined)[]> {
+    return this.#loads.call(keys)
+  }
+
+  async #load(keys: readonly Buffer[]): Promise<(Buffer | undefined)[]> {
     const rows = await this.#finder.find(keys.map((key) => this.#layout.columnsOf(key)))
     return rows.map((row) => row && this.#layout.valueOf(row))
   }
@@ -72,6 +79,10 @@ export class PostgresStore implements StoreBackend {
   }
 
   async write(changes: readonly EntryChange[]): Promise<void> {
+    await this.#writes.call(changes)
+  }
+
+  async #write(changes: readonly EntryChange[]): Promise<void> {
     const out = new ByteWriter()
     for (const change of changes.map((one) => this.#asRow(one))) {
       if (change) writeNetChange(out, change.key, SOME_ROW, change.row)

@@ -84,6 +84,20 @@ test('a table that is larger than memory is queried by many at once, gains a col
   expect(await postgres.query('SELECT n FROM wide')).toEqual([{ n: 0 }])
 })
 
+test('a burst of calls shares transactions, and a row that is rejected fails only its own call', async () => {
+  await postgres.query('CREATE TABLE burst (id int PRIMARY KEY, n int CHECK (n <> 700))')
+  const map = await openMap(storeIn({ table: 'burst', key: ['id'] }))
+  const ids = Array.from({ length: 3000 }, (_, id) => id)
+  const outcomes = await Promise.allSettled(ids.map((id) => map.set(id, { n: id })))
+  expect(ids.filter((id) => outcomes[id].status === 'rejected')).toEqual([700])
+  const [{ transactions }] = await postgres.query('SELECT count(DISTINCT xmin::text)::int AS transactions FROM burst')
+  expect(transactions).toBeLessThan(50)
+  await map.evictAll()
+  expect(await Promise.all(ids.map((id) => map.get(id)))).toEqual(
+    ids.map((id) => (id === 700 ? undefined : { id, n: id })),
+  )
+})
+
 test('behind the map it loses nothing to an outage and a crash, and without coalescing has every write in order', async () => {
   await postgres.query(`CREATE TABLE counts (id int PRIMARY KEY, n int); CREATE TABLE history (place serial, what text);
     CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS

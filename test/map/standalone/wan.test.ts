@@ -238,6 +238,25 @@ describe('republishing', () => {
   })
 })
 
+test('a site without hot-restart is not given back a value that it has since replaced', async () => {
+  const [a, b] = await Site.some(2, {})
+  const store = new NotingStore()
+  a.settings = { 'map-store': { 'class-name': store } }
+  await Promise.all([a.start({ b }), b.start({ a }, { 'republishing-enabled': false })])
+  await b.map.set('k', 'old')
+  await settle(a, b)
+  b.wire.cut()
+  await a.map.set('k', 'new')
+  await a.restart()
+  await soon(() => expect(a.map.status().received).not.toEqual({ merged: 0, ignored: 0 }))
+  b.wire.mend()
+  await settle(a, b)
+  expect([store.writes, await all(a, b)]).toEqual([
+    ['store k="old"', 'store k="new"'],
+    [{ k: 'new' }, { k: 'new' }],
+  ])
+})
+
 describe('removals', () => {
   test('outlast an earlier write that was cut off, at both sites and over a restart', async () => {
     const [a, b] = await Site.some(2)

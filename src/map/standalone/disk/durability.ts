@@ -67,7 +67,7 @@ export class Durability {
         plans.unshift(storePlan(root, storeConfig, store))
       }
       // A new disk has no commit before its outbox opens, so that its targets need no fill.
-      if (!config['hot-restart'].enabled && disk.shard.sealedSequence > 0) await forgetEntries(disk)
+      if (!config['hot-restart'].enabled && disk.shard.sealedSequence > 0) await forgetEntries(disk, config)
       const outbox = await MapOutbox.open(disk, plans, home)
       return new Durability(disk, outbox, new Sweeper(disk, outbox, clock, config['tombstone-ttl']))
     } catch (error) {
@@ -92,11 +92,16 @@ export class Durability {
   }
 }
 
-/** The marks go first: without them, the other sites send everything again. */
-async function forgetEntries(disk: MapDisk): Promise<void> {
+/**
+ * The marks go first: without them, the other sites send everything again. A map that sends keeps the versions, or what
+ * comes back could replace a later write that is still on its way.
+ */
+async function forgetEntries(disk: MapDisk, config: MapConfig): Promise<void> {
   disk.marks.value = {}
   disk.marks.changed()
-  await disk.entries.sweep(() => false)
+  for await (const page of disk.entries.pages()) {
+    for (const { key, head } of page) disk.bury(key, 'dropped', hasTargets(config) ? head.version : undefined)
+  }
 }
 
 function strandedWrites({ name, dir }: MapPlace): UpsinkError {
