@@ -79,6 +79,7 @@ export class Shard implements MemoryUser, Sealer {
   #committer: Committer | undefined
   #nextCommit: Promise<void> | undefined
   #releasedSequence = 0
+  #leastNowMs = 0
   #checkpointedAtMs: number
   #refusal: UpsinkError | undefined
 
@@ -177,7 +178,13 @@ export class Shard implements MemoryUser, Sealer {
 
   /** Never earlier than the last commit, whatever the clock does. */
   nowMs(): number {
-    return Math.max(this.#options.clock.nowMs(), this.#sealed.timeMs)
+    return Math.max(this.#options.clock.nowMs(), this.#sealed.timeMs, this.#leastNowMs)
+  }
+
+  /** As `commit`, but at a later time than this, even if the clock stands or has gone back. */
+  commitAfter(timeMs: number): Promise<void> {
+    this.#leastNowMs = Math.max(this.#leastNowMs, Math.floor(timeMs) + 1)
+    return this.commit()
   }
 
   /** For what is to go into the open commit. */
