@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import type { Service } from '../service/service.ts'
 import type { Sink } from '../service/sink.ts'
-import { HttpError } from './responses.ts'
+import { HttpError, sendJson } from './responses.ts'
 
 export interface Request {
   readonly service: Service
@@ -29,6 +29,22 @@ export function sinkOf({ service, parts: [name] }: Request): Sink {
   const sink = service.sinks.find((candidate) => candidate.name === name)
   if (!sink) throw new HttpError(404, `There is no sink ${name}.`)
   return sink
+}
+
+/** Makes routes that act on what `find` gives, and answer with its status once that is done. */
+export function actionsOn<Subject extends { status(): unknown }>(find: (request: Request) => Subject) {
+  return (
+    method: string,
+    path: string,
+    act: (subject: Subject, request: Request) => unknown,
+    takes?: string[],
+  ): Route => {
+    const handle = async (request: Request): Promise<void> => {
+      await act(find(request), request)
+      sendJson(request.response, 200, find(request).status())
+    }
+    return { method, path, takes, handle }
+  }
 }
 
 export function wholeNumber(query: URLSearchParams, name: string): number | undefined {

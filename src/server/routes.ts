@@ -1,25 +1,17 @@
 import { MAP_ROUTES } from '../map/standalone/routes.ts'
 import { answerForwarded } from '../reading/remote-calls.ts'
-import type { Sink } from '../service/sink.ts'
 import { readBody } from './body.ts'
 import { CHANGE_ROUTES } from './change-routes.ts'
 import { CLIENT_ROUTES } from './client-routes.ts'
 import { OPERATING_ROUTES } from './operating-routes.ts'
 import { asLines, HttpError, sendJson, sendLines } from './responses.ts'
-import { type Request, type Route, required, sinkOf, wholeNumber } from './route.ts'
+import { actionsOn, type Route, required, sinkOf, wholeNumber } from './route.ts'
 import { ROW_ROUTES } from './row-routes.ts'
 
 /** A forwarded call holds two keys and a filter at most. */
 const MOST_CALL_BYTES = 4 * 2 ** 20
 
-/** Answers with the sink's status once the action is done. */
-function action(method: string, path: string, act: (sink: Sink, request: Request) => unknown, takes?: string[]): Route {
-  const handle = async (request: Request): Promise<void> => {
-    await act(sinkOf(request), request)
-    sendJson(request.response, 200, sinkOf(request).status())
-  }
-  return { method, path, takes, handle }
-}
+const action = actionsOn(sinkOf)
 
 export const ROUTES: readonly Route[] = [
   {

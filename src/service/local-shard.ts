@@ -4,7 +4,7 @@ import type { OutboxHost, TableRow } from '../outbox/host.ts'
 import type { Table } from '../pipeline/table.ts'
 import { type ScanRange, TableReader } from '../pipeline/table-reader.ts'
 import { ChangeLog } from '../reading/change-log.ts'
-import type { Segments } from '../segments/index.ts'
+import type { Segments, SegmentsHost } from '../segments/index.ts'
 import { badData, UpsinkError } from '../support/errors.ts'
 
 /** Whoever changes the shard's table: its pipeline, or a standby's replication. */
@@ -19,7 +19,7 @@ export interface ShardDriver {
 
 /** What a sink's config adds to each of its shards. */
 export interface ShardFeatures {
-  readonly openSegments?: ((host: OutboxHost) => Promise<Segments>) | undefined
+  readonly openSegments?: ((host: SegmentsHost) => Promise<Segments>) | undefined
 }
 
 /** Each reads the journal at its own pace, and has the folder of its name. */
@@ -53,7 +53,11 @@ export class LocalShard {
     if (!openSegments) return
     this.#endRecording = this.table.recordNetChanges()
     this.release('segments', 0)
-    this.segments = await openSegments(this.host('segments'))
+    const { table } = this
+    // The change is empty, but without one there would be no commit.
+    const commitAfter = (timeMs: number): Promise<void> => table.change(() => table.shard.commitAfter(timeMs))
+    const host = { ...this.host('segments'), commitAfter }
+    this.segments = await openSegments(host)
   }
 
   get trustedTable(): Table {

@@ -3,12 +3,11 @@ import { parseValue, stringifyValue } from '../../changelog/values.ts'
 import { wantsKeysOnly } from '../../server/change-routes.ts'
 import { eventText, sendEvents, startText } from '../../server/events.ts'
 import { asLines, HttpError, sendBytes, sendJson, sendLines } from '../../server/responses.ts'
-import { type Request, type Route, required, wholeNumber } from '../../server/route.ts'
+import { actionsOn, type Request, type Route, required, wholeNumber } from '../../server/route.ts'
 import { ANY_KEY, bareKeyJson } from '../keys.ts'
 import { toPredicate } from '../query/where.ts'
 import type { LoggedEvent } from './event-log.ts'
 import { embeddedMapOf, mapOf } from './map-of.ts'
-import type { StandaloneMap } from './standalone-map.ts'
 import { WAN_ROUTES } from './wan/routes.ts'
 
 const LINES_AT_ONCE = 256
@@ -57,19 +56,7 @@ function followChanges(request: Request): Promise<void> {
   })
 }
 
-/** Answers with the map's status once the action is done. */
-function action(
-  method: string,
-  path: string,
-  act: (map: StandaloneMap, request: Request) => unknown,
-  takes?: string[],
-): Route {
-  const handle = async (request: Request): Promise<void> => {
-    await act(embeddedMapOf(request), request)
-    sendJson(request.response, 200, embeddedMapOf(request).status())
-  }
-  return { method, path, takes, handle }
-}
+const action = actionsOn(embeddedMapOf)
 
 export const MAP_ROUTES: readonly Route[] = [
   {
