@@ -40,12 +40,17 @@ interface InvocationService {
 }
 
 export type Client = Hazelcast.Client & {
+  readonly proxyManager: {
+    getOrCreateProxy(name: string, service: string, tellsMembers: false): Promise<Hazelcast.IMap<Data, Data>>
+    createProxy(name: string, service: string, onCreated: () => unknown): Promise<unknown>
+  }
   getInvocationService(): InvocationService
   getPartitionService(): { getPartitionOwner(partition: number): object | undefined }
   getListenerService(): { registerListener(codec: object, onEvent: (event: Message) => void): Promise<string> }
   getClusterService(): { waitForInitialMemberList(): Promise<void> }
   getConnectionManager(): {
     connectToAllClusterMembers(): Promise<void>
+    tryConnectToAllClusterMembers(members: Hazelcast.Member[]): Promise<void>
     getConnectionRegistry(): {
       getConnection(member: object): MemberConnection | undefined
       getRandomConnection(): MemberConnection | null

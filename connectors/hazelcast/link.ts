@@ -1,19 +1,17 @@
 import { setMaxListeners } from 'node:events'
-import type { ClientConfig, IMap } from 'hazelcast-client'
-import { fromEvent, type Observable, Subject, takeUntil } from 'rxjs'
+import type { IMap } from 'hazelcast-client'
+import { fromEvent, type Observable, takeUntil } from 'rxjs'
 import { abortable, firstOf, until } from '../../src/outbox/waiting.ts'
 import { systemClock } from '../../src/support/clock.ts'
-import { messageOf, UpsinkError } from '../../src/support/errors.ts'
-import { readTlsFiles } from '../tls-files.ts'
+import { UpsinkError } from '../../src/support/errors.ts'
+import { type ClusterEvent, type StartedClient, startClient } from './client.ts'
 import type { HazelcastConnection } from './config.ts'
-import { type Client, type Data, library } from './library.ts'
+import type { Client, Data } from './library.ts'
 
 /** A map whose keys and values stay bytes. A missing value is null. */
 export type RawMap = IMap<Data, Data>
 
-export type ClusterEvent = 'connected' | 'disconnected' | 'member-joined' | 'member-left'
-
-const WARNING_LEVEL = 1
+const MAP_SERVICE = 'hz:impl:mapService'
 
 /** One client of a cluster. It connects, and connects again, in the background; calls fail at once while it cannot. */
 export class Link {
@@ -21,57 +19,28 @@ export class Link {
   readonly settings: HazelcastConnection
   /** Completes when the link closes. */
   readonly events$: Observable<ClusterEvent>
-  readonly #lastWarning: () => string
+  readonly #started: StartedClient
   readonly #closed = new AbortController()
-  #ready: Promise<void> | undefined
+  /** Members give a map its indexes when they are told of it. */
+  readonly #untoldMaps = new Set<string>()
+  /** Whether the members or the maps have changed since it last got ready. */
+  #isStale = true
+  #isPreparing = false
+  #ready = Promise.resolve()
 
-  private constructor(
-    client: Client,
-    settings: HazelcastConnection,
-    events$: Observable<ClusterEvent>,
-    lastWarning: () => string,
-  ) {
-    this.client = client
+  private constructor(started: StartedClient, settings: HazelcastConnection) {
+    this.#started = started
+    this.client = started.client
     this.settings = settings
-    this.events$ = events$.pipe(takeUntil(fromEvent(this.#closed.signal, 'abort')))
-    this.#lastWarning = lastWarning
+    this.events$ = started.events$.pipe(takeUntil(fromEvent(this.#closed.signal, 'abort')))
     setMaxListeners(0, this.#closed.signal)
-    events$.subscribe((event) => {
-      if (event === 'disconnected' || event === 'member-joined') this.#ready = undefined
+    started.events$.subscribe((event) => {
+      this.#isStale ||= event === 'disconnected' || event === 'member-joined'
     })
   }
 
   static async open(settings: HazelcastConnection): Promise<Link> {
-    const { api } = library()
-    const events$ = new Subject<ClusterEvent>()
-    let lastWarning = 'no answer'
-    const log = (level: number, _source: string, message: string, cause?: unknown): void => {
-      // The client's last words on each round of attempts name no cause.
-      if (level > WARNING_LEVEL || /^Unable to (get live|connect to any)/.test(message)) return
-      lastWarning = (cause instanceof Error ? cause.message : message).split('\n')[0]
-    }
-    const ignore = (): void => {}
-    const client = await api.Client.newHazelcastClient({
-      ...clientConfig(settings),
-      customLogger: {
-        log,
-        error: log.bind(null, 0),
-        warn: log.bind(null, 1),
-        info: ignore,
-        debug: ignore,
-        trace: ignore,
-      },
-      membershipListeners: [
-        { memberAdded: () => events$.next('member-joined'), memberRemoved: () => events$.next('member-left') },
-      ],
-      lifecycleListeners: [
-        (state) => {
-          if (state === api.LifecycleState.CONNECTED) events$.next('connected')
-          if (state === api.LifecycleState.DISCONNECTED) events$.next('disconnected')
-        },
-      ],
-    })
-    return new Link(client as Client, settings, events$, () => lastWarning)
+    return new Link(await startClient(settings), settings)
   }
 
   get partitionCount(): number {
@@ -90,19 +59,45 @@ export class Link {
     return this.#closed.signal
   }
 
-  /** Resolves once calls can be made. Rejects with UNAVAILABLE after the timeout. */
+  get isOnline(): boolean {
+    return this.client.getConnectionManager().getConnectionRegistry().checkIfInvocationAllowed() === null
+  }
+
+  /** Why the cluster is out of reach, while it is. */
+  get outage(): UpsinkError | undefined {
+    if (this.isOnline) return undefined
+    const { members, 'cluster-name': name } = this.settings
+    const cause = this.#started.lastWarning().replace(/\.$/, '')
+    return new UpsinkError(
+      'UNAVAILABLE',
+      `Cannot reach the Hazelcast cluster ${name} at ${members.join(', ')}: ${cause}.`,
+    )
+  }
+
+  /** Resolves once calls can be made, for its callers in their order. Rejects with UNAVAILABLE after the timeout. */
   ready(): Promise<void> {
-    this.#ready ??= this.#connected().catch((error) => {
-      this.#ready = undefined
-      throw error
-    })
+    if (this.#isStale && !this.#isPreparing) this.#ready = this.#prepare()
     return this.#ready
   }
 
-  async map(name: string): Promise<RawMap> {
-    await this.ready()
+  /** Resolves once it is ready, or has found that the cluster is out of reach for now. */
+  async tried(): Promise<void> {
+    await Promise.race([this.ready().catch(String), this.#started.missed])
+  }
+
+  /** It needs no connection, nor does adding a listener to it. Any other call must wait for `ready`. */
+  async mapInAdvance(name: string): Promise<RawMap> {
+    const map = await this.client.proxyManager.getOrCreateProxy(name, MAP_SERVICE, false)
+    this.#untoldMaps.add(name)
+    this.#isStale = true
     // The client passes bytes in as they are, and this makes it hand them out so too.
-    return Object.assign(await this.client.getMap<Data, Data>(name), { toObject: (data: Data | null) => data })
+    return Object.assign(map, { toObject: (data: Data | null) => data })
+  }
+
+  async map(name: string): Promise<RawMap> {
+    const map = await this.mapInAdvance(name)
+    await this.ready()
+    return map
   }
 
   async close(): Promise<void> {
@@ -110,66 +105,36 @@ export class Link {
     await this.client.shutdown()
   }
 
-  async #connected(): Promise<void> {
-    const { members, 'cluster-name': name, timeout: timeoutMs } = this.settings
-    const connections = this.client.getConnectionManager()
-    const isOnline = (): boolean => connections.getConnectionRegistry().checkIfInvocationAllowed() === null
-    const connect = async (signal: AbortSignal): Promise<void> => {
-      await until(this.events$, isOnline, signal)
-      await abortable(this.client.getClusterService().waitForInitialMemberList(), signal)
-      // A write waits for a word from each member that backs it up.
-      await connections.connectToAllClusterMembers()
+  async #prepare(): Promise<void> {
+    this.#isPreparing = true
+    try {
+      while (this.#isStale) {
+        this.#isStale = false
+        await firstOf(
+          this.closed,
+          (signal) => this.#connect(signal),
+          (signal) => systemClock.sleep(this.settings.timeout, signal),
+        )
+        const { outage } = this
+        if (outage) throw outage
+        await Promise.all([...this.#untoldMaps].map((name) => this.#tellOf(name)))
+      }
+    } catch (error) {
+      this.#isStale = true
+      throw error
+    } finally {
+      this.#isPreparing = false
     }
-    await firstOf(this.closed, connect, (signal) => systemClock.sleep(timeoutMs, signal))
-    if (isOnline()) return
-    const cause = this.#lastWarning().replace(/\.$/, '')
-    throw new UpsinkError(
-      'UNAVAILABLE',
-      `Cannot reach the Hazelcast cluster ${name} at ${members.join(', ')}: ${cause}.`,
-    )
   }
-}
 
-function clientConfig({
-  members,
-  'cluster-name': clusterName,
-  timeout,
-  tls,
-  credentials,
-}: HazelcastConnection): ClientConfig {
-  const { ReconnectMode } = library().api
-  return {
-    clusterName,
-    clientLabels: ['upsink'],
-    network: {
-      clusterMembers: members,
-      connectionTimeout: Math.min(timeout, 5000),
-      ...(tls && { ssl: sslConfig(tls) }),
-    },
-    ...(credentials && { security: { usernamePassword: credentials } }),
-    connectionStrategy: {
-      asyncStart: true,
-      reconnectMode: ReconnectMode.ASYNC,
-      connectionRetry: { initialBackoffMillis: 100, maxBackoffMillis: 1000, multiplier: 2, jitter: 0.2 },
-    },
-    properties: {
-      'hazelcast.client.heartbeat.interval': Math.min(5000, Math.round(timeout / 3)),
-      'hazelcast.client.heartbeat.timeout': timeout,
-      'hazelcast.client.invocation.timeout.millis': timeout,
-      'hazelcast.client.invocation.retry.pause.millis': 100,
-      'hazelcast.client.internal.clean.resources.millis': 500,
-      'hazelcast.client.operation.fail.on.indeterminate.state': true,
-      'hazelcast.client.operation.backup.timeout.millis': 3000,
-      // A request must not wait in a queue of the client's, from which a process that was frozen would still send it.
-      'hazelcast.client.autopipelining.enabled': false,
-    },
+  async #connect(signal: AbortSignal): Promise<void> {
+    await until(this.events$, () => this.isOnline, signal)
+    await abortable(this.client.getClusterService().waitForInitialMemberList(), signal)
+    // A write waits for a word from each member that backs it up.
+    await this.client.getConnectionManager().tryConnectToAllClusterMembers(this.client.getCluster().getMembers())
   }
-}
 
-function sslConfig(tls: NonNullable<HazelcastConnection['tls']>) {
-  try {
-    return { enabled: true, sslOptions: typeof tls === 'boolean' ? {} : readTlsFiles(tls) }
-  } catch (error) {
-    throw new UpsinkError('CONFIG', `Cannot use the tls files for Hazelcast: ${messageOf(error)}.`)
+  async #tellOf(map: string): Promise<void> {
+    await this.client.proxyManager.createProxy(map, MAP_SERVICE, () => this.#untoldMaps.delete(map))
   }
 }

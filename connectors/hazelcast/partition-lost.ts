@@ -42,5 +42,5 @@ export async function watchLosses(
   link.events$.subscribe(
     (event) => (event === 'connected' || event === 'member-joined') && compareOrigin().catch(String),
   )
-  await compareOrigin().catch(String)
+  if (link.isOnline) await compareOrigin().catch(String)
 }

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { canonicalJson, parseValue, stringifyValue, type Value } from '../changelog/values.ts'
-import { UpsinkError } from '../support/errors.ts'
+import { hasCode, UpsinkError } from '../support/errors.ts'
+import { Mutex } from '../support/mutex.ts'
 import type { Group } from './group.ts'
 import type { CoordinationStore } from './store.ts'
 
@@ -14,6 +15,12 @@ interface Reading {
   readonly revision: bigint
 }
 
+interface Change {
+  readonly before: string
+  /** Undefined if it was left as it was. */
+  readonly after: string | undefined
+}
+
 const parse = (json: string): Value => parseValue(Buffer.from(json))
 
 /** One JSON value, null at first, that is read and changed linearizably. It needs no session. */
@@ -22,6 +29,8 @@ export class AtomicReference<T = Value> {
   readonly name: string
   readonly #group: Group
   readonly #key: string
+  readonly #turns = new Mutex()
+  #lastOutage: UpsinkError | undefined
 
   /** @internal */
   constructor(name: string, object: string, group: Group) {
@@ -63,6 +72,10 @@ export class AtomicReference<T = Value> {
   }
 
   #stringify(value: T | null): string {
+    if (value instanceof Promise) {
+      value.catch(() => undefined)
+      throw new UpsinkError('CONFIG', `The reference ${this.name} takes a value, not a promise or an async function.`)
+    }
     const json = stringifyValue(value)
     if (Buffer.byteLength(json) > MOST_VALUE_BYTES)
       throw new UpsinkError('BAD_DATA', `The reference ${this.name} holds at most ${MOST_VALUE_BYTES} bytes of JSON.`)
@@ -78,8 +91,20 @@ export class AtomicReference<T = Value> {
     return { json, modifiedRevision: entry?.modifiedRevision ?? 0n, revision }
   }
 
+  /** A client's changes take turns, since of many at once all but one would start again. Those behind an outage share it. */
+  #change(next: (json: string) => string | undefined): Promise<Change> {
+    const outageBefore = this.#lastOutage
+    return this.#turns.run(async () => {
+      if (this.#lastOutage !== outageBefore) throw this.#lastOutage
+      return this.#changeNow(next).catch((error: unknown) => {
+        if (hasCode(error, 'UNAVAILABLE')) this.#lastOutage = error
+        throw error
+      })
+    })
+  }
+
   /** Even a plain `set` is conditional, so that one sent twice cannot land again after another's. */
-  async #change(next: (json: string) => string | undefined): Promise<{ before: string; after: string | undefined }> {
+  async #changeNow(next: (json: string) => string | undefined): Promise<Change> {
     for (;;) {
       const reading = await this.#read()
       const after = next(reading.json)

@@ -10,10 +10,15 @@ function covers({ key, isPrefix }: Range, other: string): boolean {
   return isPrefix ? other.startsWith(key) : other === key
 }
 
+/** The key itself, and each of its prefixes that ends with "/". */
+function placesOf(key: string): string[] {
+  return [...Array.from(key.matchAll(/\//g), ({ index }) => key.slice(0, index + 1)), key]
+}
+
 /** The store of one process. Its clients cannot die without it, so its leases never run out. */
 export class EmbeddedStore implements CoordinationStore {
-  /** In the order of their creation. */
-  readonly #entries = new Map<string, Entry>()
+  /** The entries at each place, in the order of their creation, so that a read costs by its result. */
+  readonly #places = new Map<string, Map<string, Entry>>()
   readonly #leasedKeys = new Map<string, Set<string>>()
   readonly #leaseOfKey = new Map<string, string>()
   readonly #recent: StoreEvent[][] = []
@@ -26,7 +31,7 @@ export class EmbeddedStore implements CoordinationStore {
   }
 
   async put({ key, value, leaseId, ifRevision }: Put): Promise<PutOutcome> {
-    const old = this.#entries.get(key)
+    const [old] = this.#within({ key })
     if (ifRevision !== undefined && ifRevision !== (old?.modifiedRevision ?? 0n)) return 'refused'
     if (leaseId !== undefined) {
       if (!this.#leasedKeys.get(leaseId)?.add(key)) return 'lease-gone'
@@ -34,7 +39,7 @@ export class EmbeddedStore implements CoordinationStore {
     }
     const revision = ++this.#revision
     const entry = { key, value, createdRevision: old?.createdRevision ?? revision, modifiedRevision: revision }
-    this.#entries.set(key, entry)
+    for (const place of placesOf(key)) this.#places.set(place, (this.#places.get(place) ?? new Map()).set(key, entry))
     this.#publish([{ key, revision, entry }])
     return revision
   }
@@ -77,17 +82,18 @@ export class EmbeddedStore implements CoordinationStore {
 
   close(): void {}
 
-  #within(range: Range): Entry[] {
-    if (range.isPrefix) return [...this.#entries.values()].filter(({ key }) => covers(range, key))
-    const entry = this.#entries.get(range.key)
-    return entry ? [entry] : []
+  #within({ key }: Range): Entry[] {
+    return [...(this.#places.get(key)?.values() ?? [])]
   }
 
   #remove(keys: readonly string[]): void {
     if (keys.length === 0) return
     const revision = ++this.#revision
     for (const key of keys) {
-      this.#entries.delete(key)
+      for (const place of placesOf(key)) {
+        const entries = this.#places.get(place)
+        if (entries?.delete(key) && entries.size === 0) this.#places.delete(place)
+      }
       this.#leasedKeys.get(this.#leaseOfKey.get(key) ?? '')?.delete(key)
       this.#leaseOfKey.delete(key)
     }

@@ -6,7 +6,7 @@ export interface Entry {
   readonly modifiedRevision: bigint
 }
 
-/** One key, or every key that starts with it. */
+/** One key, or every key that starts with a prefix. Only a prefix ends with "/". */
 export interface Range {
   readonly key: string
   readonly isPrefix?: boolean

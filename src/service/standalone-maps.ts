@@ -5,6 +5,7 @@ import type { ParsedConfig } from '../config/schema.ts'
 import type { Coordination } from '../coordination/coordination.ts'
 import { ANY_KEY, encodeAnyKey } from '../map/keys.ts'
 import type { WritableMap } from '../map/map.ts'
+import type { EventLog } from '../map/standalone/event-log.ts'
 import type { StandaloneMapStatus } from '../map/standalone/kept-map.ts'
 import type { MemoryBudget } from '../state/memory-budget.ts'
 import type { Clock } from '../support/clock.ts'
@@ -12,6 +13,8 @@ import type { Key } from './key-values.ts'
 
 /** A map under `maps`, on either engine. */
 export interface ServedMap extends WritableMap {
+  /** @internal */
+  readonly eventLog: Pick<EventLog, 'follow'>
   status(): StandaloneMapStatus
   /** Resolves once its store and its WAN targets have all its writes, where it keeps them until then. */
   delivered?(): Promise<void>

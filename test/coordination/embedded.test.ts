@@ -11,6 +11,12 @@ test('serves thousands of waiters in the order they came', async () => {
   expect(order).toEqual([...Array(3000).keys()])
 })
 
+test('holds tens of thousands of locks at once', async () => {
+  const client = openClient({})
+  for (let order = 0; order < 20_000; order++) await client.getLock(`order ${order}`).tryLock()
+  expect([await client.getLock('order 7').isLocked(), await client.getLock('order').isLocked()]).toEqual([true, false])
+})
+
 test.each([
   [{ etcd: { endpoints: ['http://me:secret@127.0.0.1:2379'] } }, /^etcd.endpoints.0: expected an address[^@]*$/],
   [{ etcd: { endpoints: ['127.0.0.1:2379'], username: 'me' } }, /username and password go together/],

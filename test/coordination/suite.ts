@@ -175,6 +175,15 @@ export function coordinationSuite(engine: () => CoordinationConfig) {
       expect(await references[0].get()).toBe(12)
     })
 
+    test("makes a client's changes in their order, each once", async () => {
+      const reference = client().getAtomicReference<number>('r')
+      const seen: unknown[] = []
+      await Promise.all(Array.from({ length: 30 }, (_, i) => reference.alter((last) => seen.push(last) && i)))
+      expect(seen).toEqual([null, ...Array(29).keys()])
+      await expect(reference.alter((async () => 1) as never)).rejects.toMatchObject({ code: 'CONFIG' })
+      expect(await reference.get()).toBe(29)
+    })
+
     test('takes a value up to its limit', async () => {
       const reference = client().getAtomicReference<string>('r')
       await reference.set('x'.repeat(2 ** 20 - 2))

@@ -43,7 +43,6 @@ export async function followMap(
     mapCleared: onAll('cleared'),
     mapEvicted: onAll('evictedAll'),
   }
-  await link.ready()
   const id = await map.addEntryListener(listener, key && dataOfKey(key), includeValue)
   const subscription = link.events$.subscribe({
     next: (event) => {

@@ -6,6 +6,7 @@ import { type IsDue, processWhere, runProcessor } from '../standalone/processor.
 import { checkExpiry, encodeValue, lastByKey, matcher } from '../standalone/values.ts'
 import { wholeSeconds } from './direct-entries.ts'
 import { allEnded, type Decide, dataOfKey, type Edit, inChunks, type KeyedEdit } from './entries.ts'
+import { forgetChanged } from './near-cache.ts'
 import { SharedMap } from './shared-map.ts'
 
 /** A writable map that processes share through a Hazelcast cluster. Each call is atomic for each of its keys. */
@@ -96,7 +97,7 @@ export class HazelcastMap<V, K> extends SharedMap<V, K> implements WritableMap<V
     const { store } = this
     if (!store) throw new UpsinkError('CONFIG', `The map ${this.name} has no map-store to load from.`)
     await this.call(() => store.loadAll(keys && Array.from(keys, (key) => this.encodeKey(key)), replace))
-    if (replace) this.forgetCached()
+    if (replace) forgetChanged(this.nearCache)
   }
 
   async flush(): Promise<void> {
@@ -168,7 +169,7 @@ export class HazelcastMap<V, K> extends SharedMap<V, K> implements WritableMap<V
   }
 
   #changeAll(work: () => Promise<void>): Promise<void> {
-    return this.#admit(0, () => this.parts.ownLocks.runAlone(work)).finally(() => this.forgetCached())
+    return this.#admit(0, () => this.parts.ownLocks.runAlone(work)).finally(() => forgetChanged(this.nearCache))
   }
 
   #admit<T>(count: number, work: () => Promise<T>): Promise<T> {

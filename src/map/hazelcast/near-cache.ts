@@ -6,6 +6,12 @@ import { ANY_KEY } from '../keys.ts'
 import type { MapEnvironment } from '../load.ts'
 import { followMap } from './events.ts'
 
+/** Without an event, it forgets every entry. */
+export function forgetChanged(cache: NearCache | undefined, event?: RawEvent): void {
+  if (event && 'key' in event) cache?.invalidate(event.key)
+  else cache?.restart(cache.stats().isInUse)
+}
+
 /** The cache starts afresh whenever the cluster or the connection changes, since events may have been missed. */
 export async function openNearCache(
   config: NearCacheConfig,
@@ -25,12 +31,9 @@ export async function openNearCache(
     await map.removeEntryListener(await map.addEntryListener({ mapCleared: () => {} }))
     if (change === changes) cache.restart(true)
   }
-  const next = (event: RawEvent): void => {
-    if ('key' in event) cache.invalidate(event.key)
-    else cache.restart(cache.stats().isInUse)
-  }
+  const next = (event: RawEvent): void => forgetChanged(cache, event)
   await followMap(link, map, { key: undefined, includeValue: false }, { next, error: () => {}, complete: () => {} })
   link.events$.subscribe(() => restart().catch(String))
-  await restart()
+  if (link.isOnline) await restart().catch(String)
   return cache
 }

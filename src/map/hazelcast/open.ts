@@ -10,7 +10,10 @@ import { loadMapExtensions } from '../load.ts'
 import { HazelcastMap } from './hazelcast-map.ts'
 import type { SharedEnvironment } from './store/shared-store.ts'
 
-/** Each map has a client of its own, since a client is the owner of locks and listeners. */
+/**
+ * Each map has a client of its own, since a client is the owner of locks and listeners. It opens during an outage too,
+ * and its calls fail until that is over.
+ */
 export async function openHazelcastMap<V = Value, K = Key>(
   config: MapConfig,
   cluster: HazelcastConnection | undefined,
@@ -22,7 +25,8 @@ export async function openHazelcastMap<V = Value, K = Key>(
   const link = await Link.open(cluster)
   let opened: HazelcastMap<V, K> | undefined
   try {
-    const [map, notes] = await Promise.all([link.map(name), link.map(notesMapName(name))])
+    const [map, notes] = await Promise.all([link.mapInAdvance(name), link.mapInAdvance(notesMapName(name))])
+    await link.tried()
     opened = new HazelcastMap(config, extensions, environment, { link, map, notes })
     await opened.start(extensions, environment)
     return opened

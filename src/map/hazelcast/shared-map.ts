@@ -24,8 +24,9 @@ import { dataOfKey, type Entries, keyOfData, rowOfData } from './entries.ts'
 import { factsOf } from './entry-view.ts'
 import { followMap } from './events.ts'
 import { IndexedTypes } from './indexed-types.ts'
-import { openNearCache } from './near-cache.ts'
+import { forgetChanged, openNearCache } from './near-cache.ts'
 import { pushDown } from './pushdown.ts'
+import { SharedEventLog } from './shared-event-log.ts'
 import { type MapParts, type SharedEnvironment, SharedStore } from './store/shared-store.ts'
 
 const NO_COUNTS = { hits: 0, misses: 0, puts: 0, removes: 0, queries: 0, indexedQueries: 0 }
@@ -38,6 +39,8 @@ export interface Connected {
 
 /** A standalone map on Hazelcast but for its writes. Filters, extractors and listeners run in this process. */
 export class SharedMap<V, K> extends MapBase<V, K> {
+  /** @internal */
+  readonly eventLog: SharedEventLog
   protected readonly parts: MapParts
   protected readonly raw: RawMap
   protected readonly counts = { ...NO_COUNTS }
@@ -47,6 +50,7 @@ export class SharedMap<V, K> extends MapBase<V, K> {
   readonly #config: MapConfig
   readonly #context: QueryContext
   readonly #losses$ = new Subject<number | undefined>()
+  #isStarted = false
   #closing: Promise<void> | undefined
 
   constructor(
@@ -61,6 +65,7 @@ export class SharedMap<V, K> extends MapBase<V, K> {
     this.raw = map
     const entries = new DirectEntries(link, map)
     this.parts = { link, notes, entries, ownLocks: new KeyLocks(), types: new IndexedTypes(notes, config) }
+    this.eventLog = new SharedEventLog((observer) => this.#followAheadOfCache(observer), environment.clock)
   }
 
   async start(extensions: MapExtensions, environment: SharedEnvironment): Promise<void> {
@@ -72,12 +77,18 @@ export class SharedMap<V, K> extends MapBase<V, K> {
     this.store = store && (await SharedStore.open(store, this.parts, environment))
     await watchLosses(link, this.name, notes, (partition) => {
       types.forget()
-      this.forgetCached()
+      forgetChanged(this.nearCache)
       this.#losses$.next(partition)
       this.store?.loadInBackground(true)
     })
-    if (store?.['initial-mode'] === 'EAGER') await this.store?.whenLoaded()
-    else this.store?.loadInBackground(false)
+    this.#isStarted = true
+    const takeStock = (): void => {
+      if (link.outage) environment.log.warn({ cause: link.outage.message }, 'The map waits for its cluster')
+      else this.store?.loadInBackground(false)
+    }
+    link.events$.subscribe((event) => (event === 'connected' || event === 'disconnected') && takeStock())
+    if (link.isOnline && store?.['initial-mode'] === 'EAGER') await this.store?.whenLoaded()
+    takeStock()
   }
 
   protected get source(): Entries {
@@ -93,10 +104,6 @@ export class SharedMap<V, K> extends MapBase<V, K> {
     } catch (error) {
       throw asMapError(error, this.name)
     }
-  }
-
-  protected forgetCached(): void {
-    this.nearCache?.restart(this.nearCache.stats().isInUse)
   }
 
   protected decoded(row: Buffer | undefined): V | undefined {
@@ -149,9 +156,11 @@ export class SharedMap<V, K> extends MapBase<V, K> {
 
   status(): StandaloneMapStatus {
     const status = this.#closing ? 'stopped' : this.store?.isLoaded === false ? 'loading' : 'running'
+    const outage = this.#closing ? undefined : this.parts.link.outage
     return {
       name: this.name,
       status,
+      ...(outage && { error: { code: outage.code, message: outage.message } }),
       stats: this.stats(),
       destinations: {},
       received: { merged: 0, ignored: 0 },
@@ -216,6 +225,19 @@ export class SharedMap<V, K> extends MapBase<V, K> {
         'CONFIG',
         `The members own the entries of the map ${this.name}, so none is local to a listener here.`,
       )
-    return this.call(() => followMap(this.parts.link, this.raw, options, observer))
+    const follow = (): Promise<Registration> => followMap(this.parts.link, this.raw, options, observer)
+    // The config's listeners do not wait out an outage: they hear from when it ends.
+    return this.#isStarted ? this.call(follow) : follow()
+  }
+
+  /** A remote near cache fetches through ours, which must not be the later to hear of a change. */
+  async #followAheadOfCache(observer: Observer<RawEvent>): Promise<Registration> {
+    const next = (event: RawEvent): void => {
+      forgetChanged(this.nearCache, event)
+      observer.next(event)
+    }
+    const registration = await this.follow({ key: undefined, includeValue: true, local: false }, { ...observer, next })
+    forgetChanged(this.nearCache)
+    return registration
   }
 }

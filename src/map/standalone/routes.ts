@@ -48,7 +48,7 @@ function changeText({ cursor, timeMs, event }: LoggedEvent, isKeysOnly: boolean)
 }
 
 function followChanges(request: Request): Promise<void> {
-  const { eventLog } = embeddedMapOf(request)
+  const { eventLog } = mapOf(request)
   const isKeysOnly = wantsKeysOnly(request.query)
   return sendEvents(request, async function* (cursor, signal) {
     for await (const page of eventLog.follow(cursor, signal))

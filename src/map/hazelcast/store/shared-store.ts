@@ -49,7 +49,7 @@ export class SharedStore {
   static async open(config: MapStoreConfig, map: MapParts, environment: SharedEnvironment): Promise<SharedStore> {
     const { name, baseDir, log, coordination } = environment
     const { link, notes } = map
-    const pending = new PendingWrites(link, await link.map(pendingMapName(name)))
+    const pending = new PendingWrites(link, await link.mapInAdvance(pendingMapName(name)))
     const mailbox = await Mailbox.open(link, notes)
     const loader = await openMapStore(config, { map: name, baseDir })
     const sharedLocks = new SharedLocks(notes, (key) => stringData(`key/${idOf(key)}`), link.settings.timeout)

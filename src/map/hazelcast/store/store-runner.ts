@@ -1,5 +1,5 @@
 import { Subject } from 'rxjs'
-import { firstOf, until } from '../../../outbox/waiting.ts'
+import { abortable, firstOf, until } from '../../../outbox/waiting.ts'
 import { Backoff } from '../../../support/backoff.ts'
 import { systemClock } from '../../../support/clock.ts'
 import { hasCode, messageOf } from '../../../support/errors.ts'
@@ -39,11 +39,11 @@ export class StoreRunner {
   /** An elected process first stores what is pending, if the store takes it within the timeout. */
   async close(): Promise<void> {
     this.#closing.abort()
-    const { closed, settings } = this.#parts.link
+    const { closed, settings, isOnline } = this.#parts.link
     await firstOf(
       closed,
       () => this.#ended,
-      (over) => systemClock.sleep(settings.timeout, over),
+      (over) => systemClock.sleep(isOnline ? settings.timeout : 0, over),
     )
   }
 
@@ -53,7 +53,7 @@ export class StoreRunner {
     const backoff = new Backoff()
     while (!signal.aborted) {
       try {
-        await link.ready()
+        await abortable(link.ready(), signal)
         const term = await elect(signal)
         await this.#serve(term, backoff).finally(() => term.release())
       } catch (error) {
