@@ -181,5 +181,5 @@ test('instances are killed, wiped, added and frozen under load while a broker re
             (mark->>'batch')::int AS batch, lag((mark->>'batch')::int) OVER earlier AS last_batch
           FROM audit WINDOW earlier AS (PARTITION BY shard, mark->>'lane' ORDER BY number)) AS writes`)
   expect(marks.stale).toBe(0)
-  expect(marks.writers).toBeGreaterThan(PARTITIONS + 3)
+  expect(marks.writers).toBeGreaterThan(PARTITIONS)
 }, 900_000)

@@ -24,6 +24,7 @@ test('instances share the shards, move few when one comes or goes, and each answ
   for (const instance of [first, second, third]) await stage.expectTable(instance)
   for (const row of stage.workload.rows.slice(0, 12)) expect(await third.sink.get(row.id)).toEqual(row)
 
+  await eventually(() => expect([first, second, third].flatMap(({ following }) => following())).toHaveLength(6))
   await first.service.close()
   await stage.send(1000)
   await stage.balanced([second, third], [3, 3])
@@ -66,14 +67,15 @@ test('a damaged copy is dropped and restored, and consumed repartition records a
   await stage.send(500)
   const first = await stage.start()
   await stage.expectOutput(first)
-  await first.service.close()
   const cluster = stage.kafka.cluster()
   const partitions = await cluster.partitions([stage.repartition])
+  await eventually(async () => {
+    expect(await cluster.offsets(partitions, 'start')).toEqual(await cluster.offsets(partitions, 'end'))
+    const read = await cluster.offsets(await cluster.partitions([stage.input]), 'end')
+    expect(await stage.kafka.groupOffsets(`${stage.group}.orders`, stage.input)).toEqual(read)
+  })
   expect(await cluster.offsets(partitions, 'start')).not.toContain(0)
-  expect(await stage.kafka.read(stage.repartition)).toEqual([])
-  expect(
-    (await stage.kafka.groupOffsets(`${stage.group}.orders`, stage.input)).reduce((a, b) => a + b),
-  ).toBeGreaterThan(500)
+  await first.service.close()
 
   writeFileSync(join(first.dir, 'orders/shard-0/shard.json'), 'garbage')
   rmSync(join(first.dir, 'orders/shard-1/level/CURRENT'))

@@ -7,6 +7,7 @@ import { leaderOf } from '../client/metadata.ts'
 import { briefly } from '../client/retry.ts'
 import { positionOf } from '../reading/positions.ts'
 import { TopicReader } from '../reading/topic-reader.ts'
+import { checkSharedRebuild } from './setup.ts'
 import type { SharedSink } from './shard-topics.ts'
 
 const PURGE_EVERY_MS = 5000
@@ -18,12 +19,13 @@ export function readerOf({ hasOneReader }: SharedSink, partition: number, shardC
 }
 
 function sourceOver(
+  shared: SharedSink,
   reader: TopicReader,
   committed: (positions: Positions) => void,
   close?: () => Promise<void>,
 ): Source {
   return {
-    checkRebuild: () => Promise.reject(new Error('a sink is rebuilt as a whole')),
+    checkRebuild: ({ acceptCutSource }, signal) => checkSharedRebuild(shared, acceptCutSource, signal),
     open: async ({ positions }, signal) => reader.open(positions, signal),
     next: () => reader.next(),
     markEnd: () => reader.markEnd(),
@@ -44,7 +46,7 @@ export function shardSource(
   committed: (positions: Positions) => void,
 ): Source {
   const reads = (partition: number): boolean => readerOf(shared, partition, shardCount) === shard
-  return sourceOver(new TopicReader({ ...shared, reads }), committed)
+  return sourceOver(shared, new TopicReader({ ...shared, reads }), committed)
 }
 
 /** One shard's partition of the repartition topic, which is purged as far as the shard has committed. */
@@ -52,6 +54,7 @@ export function routedSource(shared: SharedSink, topic: string, shard: number): 
   const reader = new TopicReader({ ...shared, topics: [topic], reads: (partition) => partition === shard })
   const purger = new Purger(shared, topic, shard, reader.stopped)
   return sourceOver(
+    shared,
     reader,
     (positions) => purger.offer(positions),
     () => purger.close(),
