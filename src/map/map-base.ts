@@ -54,8 +54,8 @@ export abstract class MapBase<V, K> implements ReadableMap<V, K> {
   protected abstract context(): QueryContext
   /** Undefined while the map cannot know its key's columns. */
   protected abstract encodeKey(key: K): Buffer | undefined
-  /** The rows that pass. Those with keys below `from` may be left out. */
-  protected abstract rows(predicate: Predicate | undefined, from?: Buffer): AsyncIterable<readonly MapRow[]>
+  /** The rows that pass. Those that cannot be on the page that they are offered to may be left out. */
+  protected abstract rows(predicate: Predicate | undefined, page?: PagePicker<MapRow>): AsyncIterable<readonly MapRow[]>
   /** Resolves once no later change can be missed. */
   protected abstract follow(options: FollowOptions, observer: Observer<RawEvent>): Promise<Registration>
 
@@ -100,7 +100,7 @@ export abstract class MapBase<V, K> implements ReadableMap<V, K> {
 
   async page(query: PageQuery): Promise<Page<V, K>> {
     const picker = new PagePicker<MapRow>(query, () => this.context())
-    for await (const rows of this.rows(predicateOf(query.where), picker.firstKey)) {
+    for await (const rows of this.rows(predicateOf(query.where), picker)) {
       for (const row of rows) picker.offer(row)
       if (this.isKeyOrdered && picker.isByKey && picker.isFull) break
     }

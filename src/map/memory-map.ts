@@ -3,12 +3,15 @@ import type { TableShape } from '../changelog/columns.ts'
 import type { MapConfig } from './config/schema.ts'
 import { EmbeddedMap, ROWS_PER_PAGE } from './embedded-map.ts'
 import { Indexes } from './indexes/indexes.ts'
+import { wholeKey } from './indexes/value-index.ts'
 import { ANY_KEY, encodeAnyKey, idOf, keyOfId } from './keys.ts'
 import type { MapEnvironment, MapExtensions } from './load.ts'
 import type { EntryView, MapStats, MapWideEvent, PartitionLostListener, Registration } from './map.ts'
 import type { MapRow } from './map-base.ts'
 import { subjectOf } from './query/attribute.ts'
-import { compileFilter } from './query/filter.ts'
+import { compileFilter, type Filter } from './query/filter.ts'
+import { pageRows } from './query/page-rows.ts'
+import type { PagePicker } from './query/paging.ts'
 import type { Predicate } from './query/predicate.ts'
 import type { DropCause, Entry, PutOptions } from './store/entry-store.ts'
 
@@ -99,22 +102,34 @@ export abstract class MemoryMap<V, K> extends EmbeddedMap<V, K> {
     this.onDropped(key, cause)
   }
 
-  protected async *rows(predicate: Predicate | undefined): AsyncGenerator<MapRow[]> {
+  protected async *rows(predicate: Predicate | undefined, page?: PagePicker<MapRow>): AsyncGenerator<MapRow[]> {
     this.checkOpen()
     const { store } = this
     const passes = predicate && compileFilter(predicate, this.context())
-    const candidates = predicate && this.#indexes?.candidates(predicate)
-    if (predicate) store.counts.queries++
-    if (candidates) store.counts.indexedQueries++
-    // A key that is removed and written again would come twice from the store's own iterator.
-    const ids = candidates ?? Array.from(store.entries(), ({ id }) => id)
+    const allRows = (): AsyncGenerator<MapRow[]> => {
+      const candidates = predicate && this.#indexes?.candidates(predicate)
+      if (predicate) store.counts.queries++
+      if (candidates) store.counts.indexedQueries++
+      // A key that is removed and written again would come twice from the store's own iterator.
+      return this.#rowsOf(candidates ?? Array.from(store.entries(), ({ id }) => id), passes, candidates !== undefined)
+    }
+    if (!page?.order) return yield* allRows()
+    yield* pageRows(page, predicate, {
+      indexes: () => this.#indexes,
+      rowsOf: (ids) => this.#rowsOf(ids, passes, true),
+      allRows,
+      size: () => this.size(),
+    })
+  }
+
+  async *#rowsOf(ids: readonly string[], passes: Filter | undefined, isByIndex: boolean): AsyncGenerator<MapRow[]> {
     for (let start = 0; start < ids.length; start += ROWS_PER_PAGE) {
       if (start > 0) await setImmediate()
       this.checkOpen()
       const rows: MapRow[] = []
       for (const id of ids.slice(start, start + ROWS_PER_PAGE)) {
-        const entry = store.peek(id)
-        const row = entry && this.rowOf(entry, candidates !== undefined)
+        const entry = this.store.peek(id)
+        const row = entry && this.rowOf(entry, isByIndex)
         if (row && (passes?.(subjectOf(row.key, row.row, row.parsed)) ?? true)) rows.push(row)
       }
       if (rows.length > 0) yield rows
@@ -128,6 +143,6 @@ export abstract class MemoryMap<V, K> extends EmbeddedMap<V, K> {
   #reindex(key: Buffer, before: Buffer | undefined, after: Buffer | undefined): void {
     if (!this.#hasIndexes) return
     this.#indexes ??= new Indexes(this.#indexConfig, this.context())
-    this.#indexes.update(idOf(key), before && subjectOf(key, before), after && subjectOf(key, after))
+    this.#indexes.update(wholeKey(key), before && subjectOf(key, before), after && subjectOf(key, after))
   }
 }

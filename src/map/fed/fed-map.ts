@@ -14,6 +14,7 @@ import { decodeKey, idOf, keyOfId } from '../keys.ts'
 import { loadMapExtensions, type MapEnvironment, type MapExtensions } from '../load.ts'
 import type { EntryFacts, EntryView, MapStats, PartitionLostListener, Registration, WritableMap } from '../map.ts'
 import type { FollowOptions, MapRow } from '../map-base.ts'
+import type { PagePicker } from '../query/paging.ts'
 import type { Predicate, Where } from '../query/predicate.ts'
 import { printWhere } from '../query/print.ts'
 import { toPredicate } from '../query/where.ts'
@@ -137,9 +138,7 @@ export class FedMap<V = RowObject> extends EmbeddedMap<V, Key> {
   /** The rows of the shards in this process that pass, in key order. A page may be empty. */
   async *localPages({ from, to }: ScanRange, where: Where | undefined): AsyncGenerator<readonly MapRow[]> {
     this.checkOpen()
-    yield* where === undefined
-      ? this.#feed.local.pages({ from, to })
-      : this.#local.pages({ from, to }, toPredicate(where))
+    yield* this.#local.pages({ from, to }, where === undefined ? undefined : toPredicate(where))
   }
 
   async close(): Promise<void> {
@@ -180,9 +179,15 @@ export class FedMap<V = RowObject> extends EmbeddedMap<V, Key> {
     return row && this.revive(parseValue(row))
   }
 
-  protected async *rows(predicate: Predicate | undefined, from?: Buffer): AsyncGenerator<readonly MapRow[]> {
-    if (!this.#feed.isShared) return yield* this.localPages({ from }, predicate)
+  protected async *rows(
+    predicate: Predicate | undefined,
+    page?: PagePicker<MapRow>,
+  ): AsyncGenerator<readonly MapRow[]> {
     this.checkOpen()
+    const from = page?.firstKey
+    if (!this.#feed.isShared) {
+      return yield* page?.order ? this.#local.pagesFor(page, predicate) : this.localPages({ from }, predicate)
+    }
     if (await this.#knownShape()) yield* this.#feed.pages({ from }, predicate && printWhere(predicate))
   }
 

@@ -8,7 +8,9 @@ import { idOf, keyOfId } from '../keys.ts'
 import type { MapRow } from '../map-base.ts'
 import { subjectOf } from '../query/attribute.ts'
 import { compileFilter } from '../query/filter.ts'
-import { namedIds, narrowedRange } from '../query/key-bounds.ts'
+import { keyBounds, namedIds, narrowedRange } from '../query/key-bounds.ts'
+import { pageRows } from '../query/page-rows.ts'
+import type { PagePicker } from '../query/paging.ts'
 import type { Predicate } from '../query/predicate.ts'
 import { PAST } from '../query/rank.ts'
 import { Mirror, type MirrorHost } from './mirror.ts'
@@ -37,18 +39,34 @@ export class LocalTable {
   }
 
   /** The rows that pass, in key order. A page may be empty. */
-  async *pages(range: ScanRange, predicate: Predicate): AsyncGenerator<MapRow[]> {
+  async *pages(range: ScanRange, predicate: Predicate | undefined): AsyncGenerator<readonly MapRow[]> {
     const { feed, store } = this.#host
+    if (!predicate) return yield* feed.local.pages(range)
     if (!feed.shape()) return
     const ids = await this.#candidates(predicate)
-    const context = this.#host.context()
-    const passes = compileFilter(predicate, context)
     store.counts.queries++
     if (ids) store.counts.indexedQueries++
-    const pages: AsyncIterable<readonly MapRow[]> = ids
+    const pages = ids
       ? this.#pagesOf(idsWithin(ids, range))
-      : feed.local.pages(narrowedRange(range, predicate, context))
-    for await (const rows of pages) yield rows.filter(({ key, row, parsed }) => passes(subjectOf(key, row, parsed)))
+      : feed.local.pages(narrowedRange(range, predicate, this.#host.context()))
+    yield* this.#filtered(pages, predicate)
+  }
+
+  /** As `pages`, in no order, and perhaps without rows that cannot be on the picker's page. */
+  async *pagesFor(picker: PagePicker<MapRow>, predicate: Predicate | undefined): AsyncGenerator<readonly MapRow[]> {
+    const { feed } = this.#host
+    const mirror = this.#soundMirror()
+    const isByKey = predicate && keyBounds(predicate, this.#host.context())
+    if (isByKey || !picker.order || !mirror.indexes?.isOrderedBy(picker.order.attribute)) {
+      return yield* this.pages({}, predicate)
+    }
+    await mirror.warmed
+    yield* pageRows(picker, predicate, {
+      indexes: () => (mirror === this.#soundMirror() ? mirror.indexes : undefined),
+      rowsOf: (ids) => this.#filtered(this.#pagesOf(ids), predicate),
+      allRows: () => this.pages({}, predicate),
+      size: () => feed.local.size(),
+    })
   }
 
   /** Resolves once it no longer reads the state. */
@@ -62,11 +80,21 @@ export class LocalTable {
   async #candidates(predicate: Predicate): Promise<string[] | undefined> {
     const named = namedIds(predicate, this.#host.context())
     if (named) return named.filter((id) => this.#host.feed.local.covers(keyOfId(id)))
-    for (let mirror = this.#soundMirror(); mirror.canServe(predicate); mirror = this.#mirror) {
+    for (let mirror = this.#soundMirror(); mirror.indexes?.serves(predicate); mirror = this.#mirror) {
       await mirror.warmed
-      if (mirror === this.#soundMirror()) return mirror.candidates(predicate)
+      if (mirror === this.#soundMirror()) return mirror.indexes?.candidates(predicate)
     }
     return undefined
+  }
+
+  async *#filtered(
+    pages: AsyncIterable<readonly MapRow[]>,
+    predicate: Predicate | undefined,
+  ): AsyncGenerator<MapRow[]> {
+    const passes = predicate && compileFilter(predicate, this.#host.context())
+    for await (const rows of pages) {
+      yield rows.filter(({ key, row, parsed }) => passes?.(subjectOf(key, row, parsed)) ?? true)
+    }
   }
 
   async *#pagesOf(ids: readonly string[]): AsyncGenerator<MapRow[]> {
@@ -86,9 +114,9 @@ export class LocalTable {
     return row && { key, row }
   }
 
-  #apply({ changes }: FeedCommit): void {
+  #apply(commit: FeedCommit): void {
     try {
-      if (changes.length > 0) this.#soundMirror().apply(changes)
+      if (commit.changes.length > 0) this.#soundMirror().apply(commit)
     } catch (error) {
       this.#host.log.error(`The map could not take in a commit, so it starts over: ${messageOf(error)}`)
       this.#startOver()

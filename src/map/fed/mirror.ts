@@ -14,17 +14,17 @@ import type { NetChange } from '../../changelog/net-changes.ts'
 import type { TableRow } from '../../outbox/host.ts'
 import { messageOf } from '../../support/errors.ts'
 import type { MapConfig } from '../config/schema.ts'
-import type { TableFeed } from '../feed.ts'
+import type { FeedCommit, TableFeed } from '../feed.ts'
 import { Indexes } from '../indexes/indexes.ts'
+import { wholeKey } from '../indexes/value-index.ts'
 import { idOf } from '../keys.ts'
 import { type QueryContext, type Subject, subjectOf } from '../query/attribute.ts'
-import type { Predicate } from '../query/predicate.ts'
 import type { EntryStore } from '../store/entry-store.ts'
 import type { MemoryShare } from './memory-share.ts'
 
 const OVERTAKEN_ID_BYTES = 64
-/** A commit with more is part of a backlog, whose rows are mostly replaced before anyone reads them. */
-const MOST_LIVE_CHANGES = 1000
+/** A larger commit is part of a backlog, whose rows are mostly replaced before anyone reads them. */
+const MOST_LIVE_BYTES = 2 ** 18
 
 export interface MirrorHost {
   readonly config: MapConfig
@@ -75,6 +75,8 @@ export class Mirror {
   /** While the scan runs: the keys ahead of it that commits have touched, and how far it is. */
   #overtaken: Set<string> | undefined
   #scannedId = ''
+  /** A large commit comes in parts, which share its time. The last may be small. */
+  #backlogTimeMs: number | undefined
   #isDiscarded = false
   /** Never rejects. */
   readonly warmed: Promise<void>
@@ -101,33 +103,30 @@ export class Mirror {
     return context.shape === this.#indexedShape
   }
 
-  /** As `Indexes.candidates`. Wait for `warmed` first. */
-  candidates(predicate: Predicate): string[] | undefined {
-    return this.#madeIndexes()?.candidates(predicate)
+  /** They are whole once `warmed`. Undefined if there are none, or no more. */
+  get indexes(): Indexes | undefined {
+    if (this.#indexes || !this.#wantsIndexes) return this.#indexes
+    const context = this.#host.context()
+    this.#indexes = new Indexes(this.#host.config.indexes, context)
+    this.#indexedShape = context.shape
+    return this.#indexes
   }
 
-  /** Whether it is worth waiting for the indexes. */
-  canServe(predicate: Predicate): boolean {
-    return this.#madeIndexes()?.serves(predicate) ?? false
-  }
-
-  apply(changes: readonly NetChange[]): void {
+  /** There must be changes. */
+  apply({ changes, timeMs }: FeedCommit): void {
     const { config, store, memory } = this.#host
-    const indexes = this.#madeIndexes()
-    const unreadLimitBytes =
-      changes.length <= MOST_LIVE_CHANGES || asksForEveryRow(config) ? memory.unreadLimitBytes : 0
+    const { indexes } = this
+    if (changes[changes.length - 1].end - changes[0].keyStart > MOST_LIVE_BYTES) this.#backlogTimeMs = timeMs
+    const unreadLimitBytes = timeMs !== this.#backlogTimeMs || asksForEveryRow(config) ? memory.unreadLimitBytes : 0
+    // Making an id costs nearly as much as indexing.
+    const needsIds = unreadLimitBytes > 0 || store.sizeBytes > 0 || this.#fetches.size > 0
     for (const change of changes) {
       const { bytes, previousStart, rowStart, end } = change
+      const before = this.#overtakesScan(change) ? undefined : sideOf(change, previousStart, rowStart)
+      indexes?.update(change, before, sideOf(change, rowStart, end))
+      if (!needsIds) continue
       const id = idOf(bytes, change.keyStart, change.keyEnd)
       if (this.#fetches.size > 0) this.#fetches.delete(id)
-      // Of a key that the scan has yet to reach, the indexes hold nothing.
-      const isFirstNews = this.#overtaken !== undefined && id > this.#scannedId && !this.#overtaken.has(id)
-      if (isFirstNews) this.#overtaken?.add(id)
-      indexes?.update(
-        id,
-        isFirstNews ? undefined : sideOf(change, previousStart, rowStart),
-        sideOf(change, rowStart, end),
-      )
       if (change.isDelete) store.remove(id)
       else if (store.sizeBytes < unreadLimitBytes || store.peek(id)) store.put(id, bytes, undefined, rowStart, end)
     }
@@ -178,28 +177,30 @@ export class Mirror {
 
   #take(rows: readonly TableRow[], overtaken: Set<string>): void {
     const { config, store, memory } = this.#host
-    const indexes = this.#madeIndexes()
+    const { indexes } = this
     const limitBytes = config['hot-restart'].enabled ? memory.unreadLimitBytes : 0
     for (const { key, row } of rows) {
       const id = idOf(key)
       this.#scannedId = id
       if (overtaken.delete(id)) continue
-      indexes?.update(id, undefined, subjectOf(key, row))
+      indexes?.update(wholeKey(key), undefined, subjectOf(key, row))
       if (store.sizeBytes < limitBytes && !store.peek(id)) store.put(id, row)
     }
     this.#afterGrowth()
   }
 
-  #madeIndexes(): Indexes | undefined {
-    if (this.#indexes || !this.#wantsIndexes) return this.#indexes
-    const context = this.#host.context()
-    this.#indexes = new Indexes(this.#host.config.indexes, context)
-    this.#indexedShape = context.shape
-    return this.#indexes
+  /** Notes the first change of a key that the scan has yet to reach. The indexes hold nothing of such a key. */
+  #overtakesScan({ bytes, keyStart, keyEnd }: NetChange): boolean {
+    if (!this.#overtaken) return false
+    const id = idOf(bytes, keyStart, keyEnd)
+    if (id <= this.#scannedId || this.#overtaken.has(id)) return false
+    this.#overtaken.add(id)
+    return true
   }
 
   #afterGrowth(): void {
     const { memory, log } = this.#host
+    if (!memory.hasRoomForIndexes) this.#indexes?.settle()
     if (this.#indexes && !memory.hasRoomForIndexes) {
       this.#dropIndexes()
       log.warn(

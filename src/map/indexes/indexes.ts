@@ -1,19 +1,24 @@
 import { equalBytes } from '../../support/bytes.ts'
 import type { MapConfig } from '../config/schema.ts'
 import { Attribute, type Found, type QueryContext, type Subject } from '../query/attribute.ts'
-import { boundsOn, partsOfAnd } from '../query/bounds.ts'
+import { boundsOn, partsOfAnd, spanOf } from '../query/bounds.ts'
+import type { Order } from '../query/paging.ts'
 import type { Predicate } from '../query/predicate.ts'
-import { ValueIndex } from './value-index.ts'
+import { ALL_RANKS } from '../query/rank.ts'
+import { type KeyRange, type Lead, ValueIndex } from './value-index.ts'
 
 /** Gives ids among which are all that pass, or undefined if that takes more than `most`. */
 type Search = (most: number) => string[] | undefined
 
 const NO_VALUES: readonly Found[] = []
 const FIRST_TRY_IDS = 256
+/** So that a query seldom finds many changes still waiting. */
+const SETTLE_AFTER_MS = 1000
 
 /** All indexes of one map. They hold keys alone, so they stay whole whatever is evicted. */
 export class Indexes {
   readonly #all: ValueIndex[]
+  #settling: NodeJS.Timeout | undefined
 
   constructor(config: MapConfig['indexes'], context: QueryContext) {
     this.#all = Object.entries(config).map(
@@ -30,14 +35,22 @@ export class Indexes {
     return this.#all.every(({ attribute }) => new Attribute(attribute.name, context).reading === attribute.reading)
   }
 
-  update(id: string, before: Subject | undefined, after: Subject | undefined): void {
+  update(key: KeyRange, before: Subject | undefined, after: Subject | undefined): void {
+    this.#settling ??= setTimeout(() => this.settle(), SETTLE_AFTER_MS).unref()
     for (const index of this.#all) {
       const old = before ? index.attribute.find(before) : NO_VALUES
       const values = after ? index.attribute.find(after) : NO_VALUES
       if (old.length === 1 && values.length === 1 && isSpelledAlike(old[0], values[0])) continue
-      for (const value of old) index.remove(value, id)
-      for (const value of values) index.add(value, id)
+      for (const value of old) index.remove(value, key)
+      for (const value of values) index.add(value, key)
     }
+  }
+
+  /** Does the work that changes have left for the next query. */
+  settle(): void {
+    clearTimeout(this.#settling)
+    this.#settling = undefined
+    for (const index of this.#all) index.settle()
   }
 
   serves(predicate: Predicate): boolean {
@@ -53,6 +66,24 @@ export class Indexes {
       const ids = search(most)
       if (ids) return ids.sort().filter((id, i) => id !== ids[i - 1])
     }
+  }
+
+  isOrderedBy(attribute: string): boolean {
+    return this.#orderedBy(attribute) !== undefined
+  }
+
+  /** The first ids in an order that can pass. Undefined if no index has the order, or `candidates` gives as few. */
+  lead(order: Order, predicate: Predicate | undefined, most: number): Lead | undefined {
+    const index = this.#orderedBy(order.attribute)
+    if (!index || (predicate && this.#plan(predicate)?.(most))) return undefined
+    const { attribute } = index
+    // An entry with many values may pass by one, and be ordered by another.
+    const [bounds = ALL_RANKS] = predicate && !attribute.hasManyValues ? boundsOn(attribute, partsOfAnd(predicate)) : []
+    return index.lead(spanOf(bounds), order, most)
+  }
+
+  #orderedBy(name: string): ValueIndex | undefined {
+    return this.#all.find(({ isOrdered, attribute }) => isOrdered && attribute.name === name)
   }
 
   #plan(predicate: Predicate): Search | undefined {

@@ -1,187 +1,146 @@
-// A record is a word for its length and its mark, and then its bytes as big-endian words, padded with zeros. Each word
-// has its top bit flipped, so that the order of signed words is the order of the bytes.
-
 import type { ByteWriter } from '../../support/bytes.ts'
+import { compareRecords, type Marked, MOST_SORTED_WORDS, markedAt, Records, sortRecords, wordsIn } from './records.ts'
 
-const PAGE_RECORDS = 256
+const MOST_PAGE_WORDS = 1024
 /** What V8 takes for a page's objects. */
-const PAGE_BYTES = 500
-const GROWTH = 1.5
-const TOP_BIT = 1 << 31
-const MARK_BITS = 8
-const NO_WORDS = new Int32Array(0)
+const PAGE_BYTES = 250
+const GROWTH = 1.25
+/** Changes may wait until they take as much memory as the pages, within these bounds. */
+const LEAST_WAITING_WORDS = 2 ** 14
+const MOST_WAITING_WORDS = MOST_SORTED_WORDS / 2 - 2 ** 15
+const [DELETE, ADD] = [0, 1]
 
-export interface Marked {
-  /** A character for each byte. */
-  readonly text: string
-  readonly mark: number
-}
-
-function wordsIn(head: number): number {
-  return 1 + (((head >>> MARK_BITS) + 3) >> 2)
-}
-
-/** Records in order. A removed one stays in `words` until they are next full. */
-class Run {
-  count = 0
-  sizeBytes = PAGE_BYTES
-  #starts: Int32Array = NO_WORDS
-  #words: Int32Array = NO_WORDS
-  #usedWords = 0
-
-  /** The place of this record or, if it is not here, the complement of the place where it would go. */
-  search(record: Int32Array): number {
-    const starts = this.#starts
-    const words = this.#words
-    const head = record[0]
-    let low = 0
-    for (let high = this.count; low < high; ) {
-      const middle = (low + high) >> 1
-      const start = starts[middle]
-      const sharedWords = wordsIn(Math.min(head, words[start]))
-      let i = 1
-      while (i < sharedWords && words[start + i] === record[i]) i++
-      if (i === sharedWords) i = 0
-      if (words[start + i] === record[i]) return middle
-      if (words[start + i] < record[i]) low = middle + 1
-      else high = middle
-    }
-    return ~low
-  }
-
-  /** Shares the run's memory. */
-  recordAt(place: number): Int32Array {
-    const start = this.#starts[place]
-    return this.#words.subarray(start, start + wordsIn(this.#words[start]))
-  }
-
-  insert(place: number, record: Int32Array): void {
-    const length = wordsIn(record[0])
-    if (this.#usedWords + length > this.#words.length || this.count === this.#starts.length) this.#repack(length)
-    this.#starts.copyWithin(place + 1, place, this.count++)
-    this.#starts[place] = this.#usedWords
-    for (let i = 0; i < length; i++) this.#words[this.#usedWords++] = record[i]
-  }
-
-  remove(place: number): void {
-    this.#starts.copyWithin(place, place + 1, this.count--)
-  }
-
-  /** Moves the upper half to a new run. */
-  split(): Run {
-    const upper = new Run()
-    const half = this.count >> 1
-    upper.#starts = this.#starts.subarray(half)
-    upper.#words = this.#words
-    upper.count = this.count - half
-    upper.#repack(0)
-    this.count = half
-    return upper
-  }
-
-  /** Leaves room for half as much again. */
-  #repack(moreWords: number): void {
-    const [starts, words] = [this.#starts, this.#words]
-    let liveWords = moreWords
-    for (let place = 0; place < this.count; place++) liveWords += wordsIn(words[starts[place]])
-    const places = Math.ceil(GROWTH * (this.count + 1))
-    const both = new Int32Array(places + Math.ceil(GROWTH * liveWords))
-    this.#starts = both.subarray(0, places)
-    this.#words = both.subarray(this.#starts.length)
-    let used = 0
-    for (let place = 0; place < this.count; place++) {
-      this.#starts[place] = used
-      const end = starts[place] + wordsIn(words[starts[place]])
-      for (let at = starts[place]; at < end; at++) this.#words[used++] = words[at]
-    }
-    this.#usedWords = used
-    this.sizeBytes = PAGE_BYTES + both.byteLength
-  }
-}
-
-let probe = new Int32Array(64)
-
-/** Valid until the next call. */
-function recordOf(writer: ByteWriter, mark: number): Int32Array {
-  const { length } = writer
-  writer.int32(0)
-  writer.length = length
-  if (length >= 4 * (probe.length - 1)) probe = new Int32Array(length)
-  probe[0] = (length << MARK_BITS) | mark
-  for (let at = 0; at < length; at += 4) probe[1 + (at >> 2)] = writer.view.getInt32(at) ^ TOP_BIT
-  return probe
-}
-
-function markedOf(record: Int32Array): Marked {
-  let text = ''
-  for (let i = 1; i < record.length; i++) {
-    const word = record[i] ^ TOP_BIT
-    text += String.fromCharCode(word >>> 24, (word >> 16) & 0xff, (word >> 8) & 0xff, word & 0xff)
-  }
-  return { text: text.slice(0, record[0] >>> MARK_BITS), mark: record[0] & ((1 << MARK_BITS) - 1) }
-}
+const merged = new Records()
 
 /**
- * An ordered set of byte strings off the JS heap, each with a mark below 256. It is a B+ tree of two levels. A tree of JS
- * strings misses the processor's cache at every comparison, and took longer for a change than all the rest of a sink.
+ * An ordered set of byte strings off the JS heap, each with a mark below 256. Changes wait, and are then sorted and merged
+ * into the pages together. Made one by one, each misses the processor's cache many times, and they take as long as all
+ * the rest of a sink.
  */
 export class SortedBytes {
+  /** In order. None is empty. */
+  readonly #pages: Records[] = []
   #pageBytes = 0
-  readonly #pages: Run[] = []
-  /** For each page but the first, the least record that belongs in it. */
-  readonly #fences = new Run()
+  /** Each record has ADD or DELETE before it. */
+  #waiting = new Records()
+  #waitingCount = 0
 
   get sizeBytes(): number {
-    return this.#pages.length > 0 ? this.#pageBytes + this.#fences.sizeBytes : 0
+    return this.#pageBytes + this.#waiting.words.byteLength
   }
 
   add(bytes: ByteWriter, mark: number): void {
-    if (this.#pages.length === 0) this.#addPage(0, new Run())
-    const record = recordOf(bytes, mark)
-    const number = this.#pageOf(record)
-    const page = this.#pages[number]
-    const place = page.search(record)
-    if (place >= 0) return
-    this.#pageBytes -= page.sizeBytes
-    page.insert(~place, record)
-    this.#pageBytes += page.sizeBytes
-    if (page.count < PAGE_RECORDS) return
-    const upper = page.split()
-    this.#fences.insert(number, upper.recordAt(0))
-    this.#addPage(number + 1, upper)
+    this.#note(ADD, bytes, mark)
   }
 
   delete(bytes: ByteWriter, mark: number): void {
-    const record = recordOf(bytes, mark)
-    const number = this.#pageOf(record)
-    const page = this.#pages[number]
-    const place = page?.search(record) ?? -1
-    if (place < 0) return
-    page.remove(place)
-    if (page.count > 0) return
-    this.#pageBytes -= page.sizeBytes
-    this.#pages.splice(number, 1)
-    if (this.#fences.count > 0) this.#fences.remove(Math.max(0, number - 1))
+    this.#note(DELETE, bytes, mark)
   }
 
-  /** In order, from these bytes on. Change nothing meanwhile. */
-  *from(bytes: ByteWriter): Generator<Marked> {
-    const record = recordOf(bytes, 0)
-    const first = this.#pageOf(record)
-    const found = this.#pages[first]?.search(record) ?? 0
-    for (let number = first, place = found < 0 ? ~found : found; number < this.#pages.length; number++, place = 0) {
-      const page = this.#pages[number]
-      for (; place < page.count; place++) yield markedOf(page.recordAt(place))
+  /** From these bytes on or, descending, those before them. Change nothing meanwhile. */
+  *from(bytes: ByteWriter, isDescending = false): Generator<Marked> {
+    const edge = new Records()
+    edge.write(bytes, 0)
+    this.settle()
+    const step = isDescending ? -1 : 1
+    for (let number = this.#pageOf(edge.words, 0); this.#pages[number]; number += step) {
+      const { words, length } = this.#pages[number]
+      const starts: number[] = []
+      for (let at = 0; at < length; at += wordsIn(words[at])) {
+        if (compareRecords(words, at, edge.words, 0) < 0 === isDescending) starts.push(at)
+      }
+      for (const start of isDescending ? starts.reverse() : starts) yield markedAt(words, start)
     }
   }
 
-  #pageOf(record: Int32Array): number {
-    const found = this.#fences.search(record)
-    return found < 0 ? ~found : found + 1
+  /** Does now what the next read would have to. */
+  settle(): void {
+    if (this.#waitingCount === 0) return
+    this.#mergeWaiting()
+    this.#waiting = new Records()
   }
 
-  #addPage(number: number, page: Run): void {
-    this.#pages.splice(number, 0, page)
-    this.#pageBytes += page.sizeBytes
+  #note(kind: number, bytes: ByteWriter, mark: number): void {
+    const waiting = this.#waiting
+    const at = waiting.reserve(1)
+    waiting.words[at] = kind
+    waiting.write(bytes, mark)
+    this.#waitingCount++
+    if (waiting.length < LEAST_WAITING_WORDS) return
+    if (waiting.length >= MOST_WAITING_WORDS || 4 * waiting.length > this.#pageBytes) this.#mergeWaiting()
   }
+
+  #mergeWaiting(): void {
+    const { words } = this.#waiting
+    const starts = new Int32Array(this.#waitingCount)
+    for (let i = 0, at = 1; i < starts.length; i++, at += 1 + wordsIn(words[at])) starts[i] = at
+    sortRecords(words, starts)
+    for (let first = 0; first < starts.length; ) {
+      const number = this.#pageOf(words, starts[first])
+      const next = this.#pages[number + 1]?.words
+      let past = first + 1
+      while (past < starts.length && (!next || compareRecords(words, starts[past], next, 0) < 0)) past++
+      merge(this.#pages[number] ?? new Records(), words, starts.subarray(first, past))
+      this.#replaceWithMerged(number)
+      first = past
+    }
+    this.#waiting.length = 0
+    this.#waitingCount = 0
+  }
+
+  #replaceWithMerged(number: number): void {
+    const old: Records | undefined = this.#pages[number]
+    const { words, length } = merged
+    if (old && length <= old.words.length && 2 * length > old.words.length) {
+      old.words.set(words.subarray(0, length))
+      old.length = length
+      return
+    }
+    const pages: Records[] = []
+    const wordsAPage = length / Math.ceil(length / MOST_PAGE_WORDS)
+    for (let start = 0, end = 0; start < length; start = end) {
+      while (end < length && end - start < wordsAPage) end += wordsIn(words[end])
+      const page = new Records(Math.ceil(GROWTH * (end - start)))
+      page.copy(words, start, end)
+      pages.push(page)
+      this.#pageBytes += bytesOf(page)
+    }
+    if (old) this.#pageBytes -= bytesOf(old)
+    this.#pages.splice(number, 1, ...pages)
+  }
+
+  /** The last page that starts with no greater record, or else the first. */
+  #pageOf(words: Int32Array, start: number): number {
+    let low = 0
+    for (let high = this.#pages.length - 1; low < high; ) {
+      const middle = (low + high + 1) >> 1
+      if (compareRecords(this.#pages[middle].words, 0, words, start) <= 0) low = middle
+      else high = middle - 1
+    }
+    return low
+  }
+}
+
+function bytesOf(page: Records): number {
+  return PAGE_BYTES + page.words.byteLength
+}
+
+/** Leaves in `merged` what sorted changes make of a page. Of a record's changes, the last counts. */
+function merge({ words, length }: Records, changes: Int32Array, starts: Int32Array): void {
+  merged.length = 0
+  let at = 0
+  for (let i = 0; i < starts.length; i++) {
+    const start = starts[i]
+    if (i + 1 < starts.length && compareRecords(changes, start, changes, starts[i + 1]) === 0) continue
+    const from = at
+    let order = 1
+    for (; at < length; at += wordsIn(words[at])) {
+      order = compareRecords(words, at, changes, start)
+      if (order >= 0) break
+    }
+    merged.copy(words, from, at)
+    if (order === 0) at += wordsIn(words[at])
+    if (changes[start - 1] === ADD) merged.copy(changes, start, start + wordsIn(changes[start]))
+  }
+  merged.copy(words, at, length)
 }

@@ -1,12 +1,28 @@
-import { ByteWriter, hashBytes } from '../../support/bytes.ts'
+import type { NetChange } from '../../changelog/net-changes.ts'
+import { ByteWriter, hashBytes, viewOf } from '../../support/bytes.ts'
 import { idOf } from '../keys.ts'
 import type { Attribute, Found } from '../query/attribute.ts'
 import type { Bounds } from '../query/bounds.ts'
-import { PAST, type RankRange, writeRank } from '../query/rank.ts'
+import type { Order } from '../query/paging.ts'
+import { ALL_RANKS, overlap, PAST, type RankRange, writeRank } from '../query/rank.ts'
 import { SortedBytes } from './sorted-bytes.ts'
 
 /** Of a longer rank, an ordered index keeps only the start. */
 const MOST_RANK_BYTES = 64
+
+/** An encoded key that may lie in a larger buffer. */
+export type KeyRange = Pick<NetChange, 'view' | 'keyStart' | 'keyEnd'>
+
+export function wholeKey(key: Buffer): KeyRange {
+  return { view: viewOf(key), keyStart: 0, keyEnd: key.length }
+}
+
+/** The first entries in an order. */
+export interface Lead {
+  readonly ids: string[]
+  /** Whether all other entries come after this place, which is a rank and then an id. Undefined if there are no others. */
+  readonly covers: ((place: string) => boolean) | undefined
+}
 
 const pair = new ByteWriter()
 
@@ -21,28 +37,32 @@ function append(text: string): void {
  */
 export class ValueIndex {
   readonly attribute: Attribute
-  readonly #isOrdered: boolean
+  readonly isOrdered: boolean
   readonly #pairs = new SortedBytes()
 
   constructor(attribute: Attribute, isOrdered: boolean) {
     this.attribute = attribute
-    this.#isOrdered = isOrdered
+    this.isOrdered = isOrdered
   }
 
   get sizeBytes(): number {
     return this.#pairs.sizeBytes
   }
 
-  add(value: Found, id: string): void {
-    this.#pairs.add(pair, this.#writePair(value, id))
+  add(value: Found, key: KeyRange): void {
+    this.#pairs.add(pair, this.#writePair(value, key))
   }
 
-  remove(value: Found, id: string): void {
-    this.#pairs.delete(pair, this.#writePair(value, id))
+  remove(value: Found, key: KeyRange): void {
+    this.#pairs.delete(pair, this.#writePair(value, key))
+  }
+
+  settle(): void {
+    this.#pairs.settle()
   }
 
   serves(bounds: Bounds): boolean {
-    return this.#isOrdered || !('from' in bounds)
+    return this.isOrdered || !('from' in bounds)
   }
 
   /** The ids of all pairs within bounds that it serves, and perhaps a few more. Undefined if they are more than `most`. */
@@ -61,12 +81,32 @@ export class ValueIndex {
     return ids
   }
 
+  /** Of an ordered index: up to `most` ids within a range, from a place on. A few may come before the place. */
+  lead(range: RankRange, { after, isDescending }: Order, most: number): Lead {
+    // A pair and its entry's place agree only as far as ranks are kept.
+    const head = (text: string): string => text.slice(0, MOST_RANK_BYTES)
+    const rest =
+      after && (isDescending ? { from: '', until: successor(head(after)) } : { from: head(after), until: PAST })
+    const { from, until } = overlap(shortened(range), rest || ALL_RANKS)
+    const ids: string[] = []
+    pair.length = 0
+    append(isDescending ? until : from)
+    for (const { text, mark } of this.#pairs.from(pair, isDescending)) {
+      if (text < from || text >= until) break
+      if (ids.length === most) {
+        return { ids, covers: (place) => (isDescending ? head(place) > head(text) : head(place) < head(text)) }
+      }
+      ids.push(text.slice(mark))
+    }
+    return { ids, covers: undefined }
+  }
+
   /** Gives where the id starts. */
-  #writePair(value: Found, id: string): number {
+  #writePair(value: Found, { view, keyStart, keyEnd }: KeyRange): number {
     pair.length = 0
     writeRank(value, this.attribute.type, pair)
     const idStart = this.#makeStandIn()
-    append(id)
+    pair.range(view, keyStart, keyEnd)
     return idStart
   }
 
@@ -80,7 +120,7 @@ export class ValueIndex {
 
   /** Replaces the rank that has been written, and gives the new length. */
   #makeStandIn(): number {
-    if (this.#isOrdered) pair.length = Math.min(pair.length, MOST_RANK_BYTES)
+    if (this.isOrdered) pair.length = Math.min(pair.length, MOST_RANK_BYTES)
     else {
       const hash = hashBytes(pair.view, 0, pair.length)
       pair.length = 0
@@ -88,6 +128,12 @@ export class ValueIndex {
     }
     return pair.length
   }
+}
+
+/** The least text that is greater than all that start with this one. */
+function successor(text: string): string {
+  const stem = text.replace(/\xff+$/, '')
+  return stem === '' ? PAST : stem.slice(0, -1) + String.fromCharCode(stem.charCodeAt(stem.length - 1) + 1)
 }
 
 function shortened({ from, until }: RankRange): RankRange {

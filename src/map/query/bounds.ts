@@ -41,6 +41,13 @@ export function isWithin(bounds: Bounds, rank: string): boolean {
   return 'from' in bounds ? rank >= bounds.from && rank < bounds.until : bounds.has(rank)
 }
 
+/** The least range that holds them. */
+export function spanOf(bounds: Bounds): RankRange {
+  if ('from' in bounds) return bounds
+  const ranks = [...bounds].sort()
+  return ranks.length === 0 ? { from: '', until: '' } : { from: ranks[0], until: ranks[ranks.length - 1] + PAST }
+}
+
 /** The ranks that are within both. */
 function bothOf(a: Bounds, b: Bounds): Bounds {
   if (!('from' in a)) return new Set([...a].filter((rank) => isWithin(b, rank)))

@@ -7,7 +7,7 @@ import type { Predicate } from './predicate.ts'
 import { isMoment } from './rank.ts'
 
 /** What a predicate asks of the first column of a table's key. That column's rank is the start of the encoded key. */
-function keyBounds(predicate: Predicate, context: QueryContext): Bounds | undefined {
+export function keyBounds(predicate: Predicate, context: QueryContext): Bounds | undefined {
   const { key } = context.shape
   if (key.length === 0) return undefined
   const names = [

@@ -11,6 +11,14 @@ interface Ranked<Row> {
   readonly row: Row
 }
 
+/** An order by an attribute, and the place in it after which a page starts. */
+export interface Order {
+  /** As `Attribute` names it. */
+  readonly attribute: string
+  readonly isDescending: boolean
+  readonly after: string | undefined
+}
+
 /**
  * Picks one page from rows that come in any order, holding at most two pages. A cursor is a place in the order, not a
  * count, so writes between two pages make no other entry repeat or go missing.
@@ -18,6 +26,7 @@ interface Ranked<Row> {
 export class PagePicker<Row extends TableRow> {
   /** Whether the page is in the order of the keys. */
   readonly isByKey: boolean
+  readonly order: Order | undefined
   readonly #query: PageQuery
   readonly #context: () => QueryContext
   #orderBy: Attribute | undefined
@@ -39,6 +48,17 @@ export class PagePicker<Row extends TableRow> {
     this.isByKey = order === '' && !query.descending
     this.#cursorHead = idOf(Buffer.from(`${query.descending ? '-' : '+'}${order}\0`))
     this.#after = query.after === undefined ? undefined : this.#placeOfCursor(query.after)
+    this.order = order === '' ? undefined : { attribute: order, isDescending: !!query.descending, after: this.#after }
+  }
+
+  get size(): number {
+    return this.#query.size
+  }
+
+  /** The place of the first row that follows the page, among those offered. */
+  get pastPlace(): string | undefined {
+    this.#trim()
+    return this.#cutOff
   }
 
   /** No row with a lower key is wanted. */

@@ -26,6 +26,8 @@ export interface RankRange {
 /** No rank or key starts with this, so it sorts after all that a rank begins and before the next rank. */
 export const PAST = '\xff'
 
+export const ALL_RANKS: RankRange = { from: '', until: PAST }
+
 const MOMENT = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(?:\.(\d{1,12}))?)? ?(?:Z|([+-]\d\d):?(\d\d)?)?$/
 const scratch = new ByteWriter()
 

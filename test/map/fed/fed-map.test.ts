@@ -103,6 +103,7 @@ it.each(Array.from({ length: RUNS }, (_, seed) => seed))('never lies, under seed
   for (const id of histories.keys()) reads.push(get(id), query(someWhere()))
   await settle()
   for (const id of histories.keys()) feed.commit(id)
+  expect([await localRows(map, 'n >= 0'), await localRows(map, 'kind = 0')]).toEqual([[], []])
   expect(map.stats()).toMatchObject({ entries: 0, indexBytes: 0 })
 })
 
@@ -116,6 +117,36 @@ it('answers an indexed query by its result, whatever was evicted and after a res
   expect(await toArray(map.keys('id IN (3, 700)'))).toEqual([3])
   expect([feed.scans, feed.gets]).toEqual([1, 3 + 2 + 2])
   expect(map.stats()).toMatchObject({ queries: 3, indexedQueries: 3 })
+})
+
+it('reads little more than a page when an index has its order', async () => {
+  const feed = filled(2000, (id) => ({ n: 2000 - id, kind: id % 500, odd: id % 2 }))
+  const map = await open(feed, { indexes: INDEXES })
+  const keysOf = async (query: object) =>
+    (await map.page({ size: 3, orderBy: 'n', ...query })).entries.map(([key]) => key)
+  expect(await keysOf({})).toEqual([1999, 1998, 1997])
+  expect(await keysOf({ descending: true, where: 'n < 1000 AND odd = 1' })).toEqual([1001, 1003, 1005])
+  expect(await keysOf({ where: 'kind = 7' })).toEqual([1507, 1007, 507])
+  expect([feed.scans, feed.gets < 40]).toEqual([1, true])
+})
+
+it.each([0, 1, 2])('pages by an index as by a scan, under seed %i', async (seed) => {
+  const random = seeded(seed)
+  const long = (length: number) => 'x'.repeat(length) + '\0ab'[random(3)]
+  const someValue = () => [null, true, -random(9), random(9), long(0), long(61), long(62), long(80)][random(8)]
+  const feed = filled(120, () => ({ n: someValue(), tags: [someValue(), someValue()], kind: random(6) }))
+  const plain = await open(feed, {})
+  const indexed = await open(feed, { indexes: { ...INDEXES, 'tags[any]': { ordered: true } } })
+  for (const where of [undefined, 'kind = 1', 'kind != 1', 'n < 0', "n > 'xx'", 'n IN (1, 5)', 'tags[any] > 3']) {
+    for (const orderBy of ['n', 'tags[any]']) {
+      const query = { where, orderBy, size: 1 + random(20), descending: random(2) === 0, after: undefined as any }
+      do {
+        const page = await plain.page(query)
+        expect(await indexed.page(query)).toEqual(page)
+        query.after = page.next
+      } while (query.after)
+    }
+  }
 })
 
 it('reads a missing row once, and has the rows in memory at once under hot-restart', async () => {

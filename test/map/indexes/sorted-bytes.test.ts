@@ -20,19 +20,23 @@ it('is a sorted set, as pages split and empty', () => {
       const set = new SortedBytes()
       let model: string[] = []
       for (const keptShare of [0.9, 0.3, 0]) {
-        const added = Array.from({ length: 1200 }, someText)
+        const added = Array.from({ length: 2500 }, someText)
+        added.push(...Array(20).fill(added[0]), ...Array.from({ length: 20 }, (_, i) => '\0'.repeat(20 - i)))
+        for (const text of added.slice(-100)) set.delete(written(text), text.length % 256)
         for (const text of added) set.add(written(text), text.length % 256)
         model = [...new Set([...model, ...added])].sort()
         const count = Math.ceil(model.length * (1 - keptShare))
         const gone = model.splice(random(2) * random(model.length - count + 1), count)
         for (const text of [...gone, 'absent']) set.delete(written(text), text.length % 256)
         for (const from of ['', someText(), model[0] ?? '']) {
-          const right = model.filter((text) => text >= from).map((text) => ({ text, mark: text.length % 256 }))
-          expect(JSON.stringify([...set.from(written(from))])).toBe(JSON.stringify(right))
+          const marked = model.map((text) => ({ text, mark: text.length % 256 }))
+          const right = [marked.filter(({ text }) => text >= from), marked.filter(({ text }) => text < from).reverse()]
+          const found = [false, true].map((isDescending) => [...set.from(written(from), isDescending)])
+          expect(JSON.stringify(found)).toBe(JSON.stringify(right))
         }
       }
       expect(set.sizeBytes).toBe(0)
     }),
-    { ...SEEDED, numRuns: 12 },
+    { ...SEEDED, numRuns: 6 },
   )
 })

@@ -2,6 +2,7 @@ import fc from 'fast-check'
 import { expect, it } from 'vitest'
 import type { TableShape } from '../../../src/changelog/columns.ts'
 import { Indexes } from '../../../src/map/indexes/indexes.ts'
+import { wholeKey } from '../../../src/map/indexes/value-index.ts'
 import { ANY_KEY, encodeAnyKey, idOf } from '../../../src/map/keys.ts'
 import { subjectOf } from '../../../src/map/query/attribute.ts'
 import { rowFilter } from '../../../src/map/query/filter.ts'
@@ -33,7 +34,7 @@ it('has indexes offer every row that passes, and forget what is removed', () => 
       const ids = versions.map((_, i) => idOf(encodeAnyKey(i)))
       const update = (i: number, ...sides: unknown[]) => {
         const [before, after] = sides.map((row) => (row ? subjectOf(KEY, json(row)) : undefined))
-        indexes.update(ids[i], before, after)
+        indexes.update(wholeKey(encodeAnyKey(i)), before, after)
       }
       for (const [i, [first]] of versions.entries()) update(i, undefined, first)
       for (const [i, [first, second]] of versions.entries()) update(i, first, second)
@@ -42,6 +43,7 @@ it('has indexes offer every row that passes, and forget what is removed', () => 
         expect((indexes.candidates(query) ?? ids).filter((id) => right.includes(id))).toEqual(right)
       }
       for (const [i, [, second]] of versions.entries()) update(i, second, undefined)
+      indexes.settle()
       expect(indexes.sizeBytes).toBe(0)
     }),
     { ...SEEDED, numRuns: 150 },
@@ -54,7 +56,7 @@ it('has indexes offer no more than the narrowest part of a query finds', () => {
     { shape: ANY_KEY },
   )
   for (let n = 0; n < 3000; n++) {
-    indexes.update(idOf(encodeAnyKey(n)), undefined, subjectOf(KEY, json({ n, name: `n${n}`, odd: n % 2 })))
+    indexes.update(wholeKey(encodeAnyKey(n)), undefined, subjectOf(KEY, json({ n, name: `n${n}`, odd: n % 2 })))
   }
   const count = (where: string) => indexes.candidates(parseWhere(where))?.length
   expect(count('odd = 1 AND n >= 1000 AND (n < 1010 AND other = 1)')).toBe(10)
