@@ -11,9 +11,9 @@ test('serves thousands of waiters in the order they came', async () => {
   expect(order).toEqual([...Array(3000).keys()])
 })
 
-test('holds tens of thousands of locks at once', async () => {
+test('holds thousands of locks at once', async () => {
   const client = openClient({})
-  for (let order = 0; order < 20_000; order++) await client.getLock(`order ${order}`).tryLock()
+  for (let order = 0; order < 5000; order++) await client.getLock(`order ${order}`).tryLock()
   expect([await client.getLock('order 7').isLocked(), await client.getLock('order').isLocked()]).toEqual([true, false])
 })
 

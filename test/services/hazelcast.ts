@@ -7,7 +7,7 @@ import { parse, stringify } from 'yaml'
 import { freePorts, JAVA_LAUNCHER, ServerProcess } from './process.ts'
 
 /** For a short life on a small machine. */
-const QUICK_START = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', '-Xmx512m']
+const QUICK_START = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', '-Xms128m', '-Xmx512m']
 
 export interface Hazelcast {
   /** As host:port. */
@@ -25,12 +25,20 @@ export interface HazelcastOptions {
   readonly running?: number
   /** A member's config, to which the network's settings are added. */
   readonly yaml?: string
+  /** With fewer, members join and leave sooner. */
+  readonly partitions?: number
   readonly jvmOptions?: readonly string[]
 }
 
 /** Starts real members of the cluster "dev" on loopback. They call nothing outside. */
 export async function startHazelcast(options: HazelcastOptions = {}): Promise<Hazelcast> {
-  const { members: count = 1, running = count, yaml = 'hazelcast: {}', jvmOptions = QUICK_START } = options
+  const {
+    members: count = 1,
+    running = count,
+    partitions = 271,
+    yaml = 'hazelcast: {}',
+    jvmOptions = QUICK_START,
+  } = options
   const dir = await mkdtemp(join(tmpdir(), 'upsink-hazelcast-'))
   const ports = await freePorts(count)
   const members = ports.map((port) => `127.0.0.1:${port}`)
@@ -51,6 +59,9 @@ export async function startHazelcast(options: HazelcastOptions = {}): Promise<Ha
       config: file,
       'phone.home.enabled': false,
       'socket.bind.any': false,
+      'partition.count': partitions,
+      'heartbeat.interval.seconds': 1,
+      'metrics.enabled': false,
       'wait.seconds.before.join': 0,
       'merge.first.run.delay.seconds': 5,
       'merge.next.run.delay.seconds': 5,

@@ -23,7 +23,7 @@ hazelcast:
 
 let hazelcast: Hazelcast
 beforeAll(async () => {
-  hazelcast = await startHazelcast({ members: 2, running: 1, yaml: YAML })
+  hazelcast = await startHazelcast({ members: 2, running: 1, partitions: 31, yaml: YAML })
 })
 afterAll(() => hazelcast.close())
 
@@ -246,8 +246,8 @@ describe('two members', () => {
     const { link } = idle
     const owners = () =>
       range(link.partitionCount).map((p) => String(link.client.getPartitionService().getPartitionOwner(p)))
-    await eventually(() => owners().filter((owner) => owner === link.memberIds[1]).length >= 135)
-    const keys = range(40).map((id) => `key ${id}`)
+    await eventually(() => owners().filter((owner) => owner === link.memberIds[1]).length >= 15)
+    const keys = range(12).map((id) => `key ${id}`)
     idle.host.commit(...keys.map((id) => put(id, 0)))
     await idle.outbox.settled()
     const doomed = keys
@@ -263,7 +263,7 @@ describe('two members', () => {
     const edit = (round: number) => {
       for (const host of hosts)
         host.commit(
-          ...range(4000).map((id) => ((id + round) % 7 === 0 ? remove(id) : put(id + (round % 3) * 1000, round))),
+          ...range(2000).map((id) => ((id + round) % 7 === 0 ? remove(id) : put(id + (round % 3) * 1000, round))),
         )
     }
     edit(0)

@@ -21,7 +21,7 @@ export async function contentsOf(link: Link, map: string) {
 }
 
 /** A way to a test's member that can hold back what is sent, as a congested network does, and deliver it later. */
-export async function startSlowPath(member: string) {
+export async function startSlowPath(member: string, ownPort = 0) {
   const [host, port] = member.split(':')
   const sockets: Socket[] = []
   const held: [Socket, Buffer][] = []
@@ -30,6 +30,9 @@ export async function startSlowPath(member: string) {
     /** From the first chunk that has this text on, all of its connection is held. */
     holdFrom: undefined as string | undefined,
     isHolding: () => held.length > 0,
+    cut() {
+      for (const socket of sockets) socket.destroy()
+    },
     deliver() {
       for (const [onward, chunk] of held.splice(0)) onward.write(chunk)
     },
@@ -48,12 +51,12 @@ export async function startSlowPath(member: string) {
     })
     client.on('close', () => isHeld || onward.destroy())
     onward.on('data', (chunk) => client.write(chunk))
-  }).listen(0, '127.0.0.1')
+  }).listen(ownPort, '127.0.0.1')
   await once(server, 'listening')
   path.address = `127.0.0.1:${(server.address() as AddressInfo).port}`
   onTestFinished(() => {
     server.close()
-    for (const socket of sockets) socket.destroy()
+    path.cut()
   })
   return path
 }

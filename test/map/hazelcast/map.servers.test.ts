@@ -7,20 +7,23 @@ import fc from 'fast-check'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest'
 import { parse, stringify } from 'yaml'
 import { parseValue, stringifyValue, type Value } from '../../../src/changelog/values.ts'
+import { connect } from '../../../src/client/index.ts'
 import { ANY_KEY, encodeAnyKey } from '../../../src/map/keys.ts'
 import { rowFilter } from '../../../src/map/query/filter.ts'
 import { Predicates } from '../../../src/map/query/predicate.ts'
 import { UpsinkError } from '../../../src/support/errors.ts'
-import { contentsOf, openLink, settingsOf } from '../../connectors/hazelcast/harness.ts'
+import { contentsOf, openLink, settingsOf, startSlowPath } from '../../connectors/hazelcast/harness.ts'
 import { startRelay } from '../../coordination/relay.ts'
 import { eventually } from '../../coordination/suite.ts'
 import { startEtcd } from '../../services/etcd.ts'
 import { type Hazelcast, startHazelcast } from '../../services/hazelcast.ts'
 import { startPostgres } from '../../services/postgres.ts'
+import { freePort } from '../../services/process.ts'
 import { cli } from '../../support/cli.ts'
 import { change, MemoryTopic } from '../../support/memory-source.ts'
 import { scratchDir, toArray } from '../../support/scratch.ts'
 import { ORDERS, startOn } from '../../support/services.ts'
+import { logInto } from '../../support/tables.ts'
 import { describeWritableMap } from '../conformance.ts'
 import { Database, type Opening, openShared } from './harness.ts'
 
@@ -163,6 +166,61 @@ describe('in a service', () => {
     await service.map('notes').set('a', 1)
     expect(await contentsOf(link, 'notes')).toEqual(['1'])
   })
+
+  test('sinks run while the cluster is out of reach, and a map starts when it is back', async () => {
+    const [port, database, heard] = [await freePort(), new Database(), [] as unknown[]]
+    database.rows.set('stored', 0)
+    const late = {
+      engine,
+      'near-cache': {},
+      'entry-listeners': [{ 'class-name': ({ key }: any) => heard.push(key) }],
+      'map-store': { 'class-name': database.store(), 'initial-mode': 'EAGER' },
+    }
+    const service = await startOn(
+      scratchDir(),
+      { orders: new MemoryTopic().send(change('+I', { id: 1 })) },
+      { hazelcast: { members: [`127.0.0.1:${port}`], timeout: '10m' }, maps: { late } },
+    )
+    await service.caughtUp()
+    const map = service.map('late')
+    expect(map.status().error).toEqual({ code: 'UNAVAILABLE', message: expect.stringContaining('ECONNREFUSED') })
+    const writes = [1, 2].map((value) => map.set('a', value))
+    await startSlowPath(members()[0], port)
+    await Promise.all(writes)
+    await eventually(() => expect(new Set(heard)).toEqual(new Set(['stored', 'a'])))
+    await eventually(() =>
+      expect(map.status()).toMatchObject({ status: 'running', stats: { nearCache: { isInUse: true } } }),
+    )
+    expect([database.rows.get('a'), map.status().error]).toEqual([2, undefined])
+  })
+
+  test("a remote client hears of another process's writes, and is told where it may have missed some", async () => {
+    const [port, path, writer] = [await freePort(), await startSlowPath(members()[0]), await open({}, { name: 'told' })]
+    const maps = { told: { engine, 'near-cache': {} } }
+    await startOn(scratchDir(), {}, { hazelcast: { members: [path.address] }, server: { port }, maps })
+    const client = await connect(`http://127.0.0.1:${port}`, { logger: logInto() })
+    onTestFinished(() => client.close())
+    const remote = await client.map('told')
+    const heard: unknown[] = []
+    const listening = remote
+      .events()
+      .subscribe({ next: (event) => heard.push(event), error: ({ code }) => heard.push(code) })
+    const isCached = async (value: unknown) => {
+      const { hits } = remote.stats()
+      expect([await remote.get('a'), remote.stats().hits]).toEqual([value, hits + 1])
+    }
+    await eventually(async () => expect([await writer.set('a', 1), heard.length > 0][1]).toBe(true))
+    await eventually(() => isCached(1))
+    await writer.set('a', 2)
+    await eventually(() => expect(heard.at(-1)).toMatchObject({ type: 'updated', key: 'a', value: 2, oldValue: 1 }))
+    await eventually(() => isCached(2))
+    path.cut()
+    await writer.set('a', 3)
+    await eventually(() => isCached(3))
+    await eventually(() => expect([listening.closed, heard.at(-1)]).toEqual([true, 'EXPIRED']))
+    await writer.clear()
+    await eventually(async () => expect(await remote.get('a')).toBeUndefined())
+  })
 })
 
 describe('between processes', () => {
@@ -245,6 +303,7 @@ describe('a store', () => {
     expect([refused.message, await second.get('b')]).toEqual([expect.stringContaining('the disk is full'), 2])
     database.failure = () => undefined
     await first.close()
+    await second.evict('c')
     await second.clear()
     expect([database.rows.size, await second.size(), database.writes.at(-1)!.by]).toEqual([0, 0, 'second'])
   })

@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto'
 import { scanMap } from '../../../../connectors/hazelcast/scan.ts'
 import { hasCode } from '../../../support/errors.ts'
 import { Mutex } from '../../../support/mutex.ts'
-import { idOf } from '../../keys.ts'
-import type { KeyLocks } from '../../standalone/key-locks.ts'
+import { idOf, keyOfId } from '../../keys.ts'
+import { type KeyLocks, pagesOf } from '../../standalone/key-locks.ts'
 import type { StoreBackend } from '../../standalone/store/backend.ts'
 import { allEnded, type Decide, type Entries, inChunks, type KeyedEdit, keyOfData } from '../entries.ts'
 import type { IndexedTypes } from '../indexed-types.ts'
@@ -99,19 +99,29 @@ export class StoredEntries implements Entries {
     return current
   }
 
-  /** As in Hazelcast, the store loses the keys that the map has in memory. */
+  /** The store loses its keys too, or a read would bring back those that were evicted. */
   async clear(): Promise<void> {
-    const { link, name, entries, loader } = this.#parts
+    const { entries, loader } = this.#parts
     try {
-      if (!loader.isWritable) return
-      for await (const page of scanMap(link, name))
+      const ids = loader.isWritable ? await this.#allIds() : []
+      for (const page of pagesOf(ids))
         await this.write(
-          page.map(([key]) => ({ key: keyOfData(key), row: undefined })),
+          page.map((id) => ({ key: keyOfId(id), row: undefined })),
           true,
         )
     } finally {
       await entries.clear()
     }
+  }
+
+  /** The store comes last, since a pending write may move there meanwhile. */
+  async #allIds(): Promise<string[]> {
+    const { link, name, pending, loader } = this.#parts
+    const ids = new Set<string>()
+    for await (const page of scanMap(link, name)) for (const [key] of page) ids.add(idOf(keyOfData(key)))
+    for await (const key of pending.keys()) ids.add(idOf(key))
+    for await (const page of loader.keyPages()) for (const key of page) ids.add(idOf(key))
+    return [...ids]
   }
 
   async flush(): Promise<void> {
