@@ -88,7 +88,7 @@ export class Compactor {
     const pruning = { horizonMs, isOldest: shelf.segments[0] === inputs[0] }
     const added = await shelf.write(pruning, async (writer) => {
       // A rewrite may have replaced the inputs while this waited.
-      if (shelf.segments.includes(inputs[0])) await copyRuns(inputs.toReversed(), writer, this.#signal)
+      if (shelf.holds(inputs)) await copyRuns(inputs.toReversed(), writer, this.#signal)
     })
     await shelf.change({ added, removed: inputs, prunedMs: horizonMs })
     this.compactions++

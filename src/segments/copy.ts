@@ -1,8 +1,6 @@
-import type { FrozenTable } from '../outbox/host.ts'
 import type { SegmentWriter } from './file/segment-writer.ts'
 import { Merge } from './merge.ts'
 import type { Run } from './run.ts'
-import { Place } from './version.ts'
 
 /** Gives the writer every version of the runs, which go from the newest to the oldest. */
 export async function copyRuns(runs: readonly Run[], writer: SegmentWriter, signal?: AbortSignal): Promise<void> {
@@ -26,22 +24,4 @@ function copyUntilFull(merge: Merge, writer: SegmentWriter): boolean {
     merge.nextVersion()
   }
   return false
-}
-
-/** Gives the writer each row of the table as a version of this time. */
-export async function copyTable(
-  table: FrozenTable,
-  timeMs: number,
-  writer: SegmentWriter,
-  signal: AbortSignal,
-): Promise<void> {
-  const version = new Place()
-  for await (const page of table.pages()) {
-    for (const { key, row } of page) {
-      version.set(key, timeMs).buffer(row)
-      writer.add(version.view, 0, version.length)
-    }
-    if (writer.isFull) await writer.drain()
-    signal.throwIfAborted()
-  }
 }

@@ -17,7 +17,7 @@ export function spellTime(timeMs: number): string {
 }
 
 export function damaged(sink: string, cause: string): UpsinkError {
-  const wayOn = `To write the current table again from the state, which gives up its history: upsink rewrite-segments ${sink}`
+  const wayOn = `To write the current table again from the state, which gives up the history from that file on: upsink rewrite-segments ${sink}`
   return new UpsinkError('STATE_DAMAGED', `${cause} ${wayOn}`)
 }
 

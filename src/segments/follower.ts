@@ -5,9 +5,8 @@
 // old, they are flushed: written as one segment, named in the manifest, and only then released from the journal. After a
 // crash the commits past the manifest are simply read again.
 //
-// A version has its commit's time, and commits that share a millisecond are one moment. Once a read has been answered as
-// of some time, the floor rises past it. Should the clock then go back, later commits count as made at the floor, so an
-// answer that was given never changes.
+// A version has its commit's time, and commits that share a millisecond are one moment. Commits' times never decrease, on
+// this owner or the next. So a moment is final once a later commit is durable, and only then is it read.
 
 import type { Subscription } from 'rxjs'
 import type { OutboxHost } from '../outbox/host.ts'
@@ -15,8 +14,9 @@ import { Backoff } from '../support/backoff.ts'
 import type { UpsinkError } from '../support/errors.ts'
 import { Mutex } from '../support/mutex.ts'
 import { Alarm } from './alarm.ts'
-import { copyRuns, copyTable } from './copy.ts'
+import { copyRuns } from './copy.ts'
 import { writeFailure } from './errors.ts'
+import { mendWith, startWith } from './image.ts'
 import { Recent } from './recent.ts'
 import type { Retention } from './retention.ts'
 import type { Shelf } from './shelf.ts'
@@ -90,9 +90,13 @@ export class Follower {
     }, work)
   }
 
-  /** Starts again from an image of the table. */
-  rewrite(): Promise<void> {
-    return this.#run(() => this.#takeImage(), nothing)
+  /** Puts the table as it is now in place of the first segment that is known to be damaged, and of all after it. */
+  mend(): Promise<void> {
+    const shelf = this.#shelf
+    return this.#run(async () => {
+      if (!shelf.isContinuous) await this.#takeImage()
+      while (shelf.segments.some(({ damage }) => damage)) await this.#takeImage(mendWith)
+    }, nothing)
   }
 
   flush(): Promise<void> {
@@ -157,7 +161,6 @@ export class Follower {
     if (shelf.damage) throw shelf.damage
     if (!shelf.isContinuous) await this.#takeImage()
     const target = this.#durableSequence
-    let isRestamped = false
     while (this.#sequence < target) {
       if (this.#isFull) await this.#flush()
       const entries = await this.#host.read(this.#sequence, Math.min(READ_BYTES, shelf.caches.recentShareBytes))
@@ -165,7 +168,6 @@ export class Follower {
       const bytesBefore = this.#recent.sizeBytes
       for (const { sequence, timeMs, changes } of entries) {
         if (sequence > target) break
-        isRestamped ||= Math.max(timeMs, shelf.coverage.floorMs) < this.floorMs
         this.floorMs = Math.max(this.floorMs, timeMs)
         if (changes.length > 0) this.#recent.add(changes, this.floorMs)
         this.#sequence = sequence
@@ -173,8 +175,6 @@ export class Follower {
       this.#isAtCommit = this.#sequence === target
       shelf.caches.addRecentBytes(this.#recent.sizeBytes - bytesBefore)
     }
-    // Reading the journal again after a crash would give such a commit another time.
-    if (isRestamped) await this.#flush()
     this.#isFlushDue ||= this.#isFull
     this.#review()
   }
@@ -188,7 +188,7 @@ export class Follower {
   async #flush(): Promise<void> {
     const shelf = this.#shelf
     const covered = { sequence: this.#sequence, floorMs: this.floorMs }
-    if (covered.sequence > shelf.coverage.sequence || covered.floorMs > shelf.coverage.floorMs) {
+    if (covered.sequence > shelf.coverage.sequence) {
       await shelf.caches.flushTurn().run(async () => {
         const { horizonMs } = this.#retention
         const pruning = { horizonMs, isOldest: shelf.segments.length === 0 }
@@ -201,19 +201,16 @@ export class Follower {
     this.#afterSegment()
   }
 
-  async #takeImage(): Promise<void> {
+  async #takeImage(write = startWith): Promise<void> {
     const [host, shelf, signal] = [this.#host, this.#shelf, this.#signal]
     const hadStrays = shelf.damage !== undefined
     const freeze = (): Promise<void> =>
       host.freeze(async (table) => {
-        const { sequence } = table
-        const imageMs = Math.max(table.timeMs || host.clock.nowMs(), this.floorMs)
-        const pruning = { horizonMs: imageMs, isOldest: true }
-        const added = await shelf.write(pruning, (writer) => copyTable(table, imageMs, writer, signal))
-        await shelf.change({ added, removed: 'all', sequence, imageMs, floorMs: imageMs })
-        this.#sequence = sequence
+        const timeMs = Math.max(table.timeMs || host.clock.nowMs(), this.floorMs)
+        if (!(await write({ table, timeMs, signal }, shelf))) return
+        this.#sequence = table.sequence
         this.#isAtCommit = true
-        this.floorMs = Math.max(this.floorMs, imageMs)
+        this.floorMs = timeMs
         this.#afterSegment()
       })
     await shelf.caches.turns.image.run(freeze, signal)

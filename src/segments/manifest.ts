@@ -20,6 +20,14 @@ export interface Coverage {
   readonly imageMs: number | null
   /** Versions that only reads before this time would need may be gone; null if none is. */
   readonly prunedMs: number | null
+  /** The times that were lost with damaged files, from the oldest on. */
+  readonly gaps?: readonly Gap[] | undefined
+}
+
+export interface Gap {
+  readonly fromMs: number
+  /** The first time that is known again. */
+  readonly untilMs: number
 }
 
 export interface Manifest extends Coverage {

@@ -76,15 +76,17 @@ export class Segments {
 
   /** The row as JSON. */
   async get(key: Buffer, asOfMs = LATEST): Promise<Buffer | undefined> {
-    return this.#whenKnown(asOfMs, () => {
-      const place = this.#place.set(key, asOfMs)
-      const { segments } = this.#shelf
-      const { recent } = this.#follower
-      let row = recent.fromMs <= asOfMs && recent.sizeBytes > 0 ? recent.find(place) : undefined
-      for (let i = segments.length - 1; i >= 0 && row === undefined; i--)
-        if (segments[i].fromMs <= asOfMs) row = segments[i].find(place)
-      return row?.length ? row : undefined
-    })
+    return this.#whenKnown(asOfMs, () => this.#find(this.#place.set(key, asOfMs)))
+  }
+
+  #find(place: Place): Buffer | undefined {
+    const { segments } = this.#shelf
+    const { recent } = this.#follower
+    const { timeMs } = place
+    let row = recent.fromMs <= timeMs && recent.sizeBytes > 0 ? recent.find(place) : undefined
+    for (let i = segments.length - 1; i >= 0 && row === undefined; i--)
+      if (segments[i].fromMs <= timeMs) row = segments[i].find(place)
+    return row?.length ? row : undefined
   }
 
   /** The rows of one moment, in key order. */
@@ -102,10 +104,16 @@ export class Segments {
     })
   }
 
-  /** Writes the current table again from the state, and drops all else. The source waits meanwhile. */
+  /** Checks the files, and if one is damaged writes the current table again from the state, while the source waits. */
   async rewrite(): Promise<void> {
-    this.#closing.signal.throwIfAborted()
-    await this.#follower.rewrite()
+    const [shelf, { signal }] = [this.#shelf, this.#closing]
+    for (const segment of shelf.segments) {
+      signal.throwIfAborted()
+      if (!segment.damage && shelf.holds([segment])) await segment.check(signal)
+      if (segment.damage) break
+    }
+    signal.throwIfAborted()
+    await this.#follower.mend()
   }
 
   /** Writes all that is committed to a segment now, and not when it is due. */
@@ -197,27 +205,23 @@ export class Segments {
     if (this.#closed) throw this.#closing.signal.reason
     if (timeMs === LATEST) return this.#follower.whenLevel(checkedRead)
     if (timeMs < this.#follower.floorMs && this.#shelf.isContinuous) return checkedRead()
-    return this.#waitOut(timeMs).then(() =>
-      this.#follower.whenLevel(() => {
-        this.#follower.floorMs = Math.max(this.#follower.floorMs, Math.floor(timeMs) + 1)
-        return checkedRead()
-      }),
-    )
+    return this.#waitOut(timeMs).then(() => this.#follower.whenLevel(checkedRead))
   }
 
-  /** Resolves once every commit of that time or an earlier one is durable. */
+  /** Resolves once a later commit is durable, after which no crash, move or clock can bring one of that time. */
   async #waitOut(timeMs: number): Promise<void> {
     const host = this.#host
     if (Number.isNaN(timeMs)) throw new UpsinkError('CONFIG', 'The time to read as of is not a time.')
-    // A later commit shows that there will be no more such, and spares the pipeline the pause below.
     if (await this.#follower.whenLevel(() => timeMs < this.#follower.floorMs)) return
     const nowMs = Math.max(host.clock.nowMs(), this.#follower.floorMs - 1)
     if (timeMs > nowMs + MOST_SKEW_MS) {
       const refusal = `${host.sink} cannot be read as of ${spellTime(timeMs)}, which has not come yet.`
       throw new UpsinkError('CONFIG', `${refusal} It is now ${spellTime(nowMs)}.`)
     }
+    this.#retention.check(timeMs, this.#shelf.coverage)
     // Real time, since a test's clock may never move by itself. A timer can fire a millisecond early.
     if (timeMs >= nowMs) await systemClock.sleep(timeMs - nowMs + 2)
-    await host.freeze(async () => undefined)
+    this.#closing.signal.throwIfAborted()
+    await host.commitAfter(timeMs)
   }
 }

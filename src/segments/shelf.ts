@@ -21,12 +21,14 @@ import {
 export interface SegmentsHost extends OutboxHost {
   /** The last epoch before this one in which the shard made a commit. Without it, any epoch may have. */
   readonly lastWritingEpoch?: number | undefined
+  /** Makes a commit, if need be an empty one, whose time is later than this. Resolves once it is durable. */
+  commitAfter(timeMs: number): Promise<void>
 }
 
 export interface ShelfChange extends Partial<Coverage> {
   readonly added?: Segment | undefined
   /** Neighbours, whose place `added` takes. Without any it becomes the newest. */
-  readonly removed?: readonly Segment[] | 'all'
+  readonly removed?: readonly Segment[]
 }
 
 const NO_COVERAGE: Coverage = { sequence: 0, floorMs: 0, imageMs: null, prunedMs: null }
@@ -72,8 +74,8 @@ export class Shelf {
   async #resume(manifest: Manifest | undefined, durableSequence: number): Promise<void> {
     const host = this.#host
     if (manifest && continues(manifest, host, durableSequence)) {
-      const { sequence, floorMs, imageMs, prunedMs } = manifest
-      this.coverage = { sequence, floorMs, imageMs, prunedMs }
+      const { sequence, floorMs, imageMs, prunedMs, gaps } = manifest
+      this.coverage = { sequence, floorMs, imageMs, prunedMs, gaps }
       this.segments = manifest.segments.map(
         ({ id, ...facts }) => new Segment(id, segmentPath(host.dir, id), facts, this),
       )
@@ -105,22 +107,40 @@ export class Shelf {
     return facts && new Segment(id, path, facts, this)
   }
 
-  /** Makes a change durable, and then visible. One whose `removed` have gone meanwhile is dropped. */
-  change({ added, removed = [], ...covered }: ShelfChange): Promise<void> {
+  /** Whether none of them has been replaced. */
+  holds(segments: readonly Segment[]): boolean {
+    return segments.every((segment) => this.segments.includes(segment))
+  }
+
+  /** Makes a change durable, and then visible. False if it is dropped, since some of `removed` have gone meanwhile. */
+  change({ added, removed = [], ...covered }: ShelfChange): Promise<boolean> {
     return this.#changing.run(async () => {
-      const gone = removed === 'all' ? this.segments : removed
-      const at = gone.length > 0 ? this.segments.indexOf(gone[0]) : this.segments.length
-      if (at < 0) return added?.delete()
-      const segments = this.segments.toSpliced(at, gone.length, ...(added ? [added] : []))
-      const prunedMs = removed === 'all' ? null : laterOf(this.coverage.prunedMs, covered.prunedMs ?? null)
-      const coverage = { ...this.coverage, ...covered, prunedMs }
-      await this.#save(coverage, segments, added)
-      this.segments = segments
-      this.coverage = coverage
-      this.isContinuous = true
-      this.damage = undefined
-      for (const segment of gone) this.#deleteAfterReaders(segment)
+      if (!this.holds(removed)) {
+        await added?.delete()
+        return false
+      }
+      const at = removed.length > 0 ? this.segments.indexOf(removed[0]) : this.segments.length
+      const prunedMs = laterOf(this.coverage.prunedMs, covered.prunedMs ?? null)
+      const segments = this.segments.toSpliced(at, removed.length, ...(added ? [added] : []))
+      await this.#show({ ...this.coverage, ...covered, prunedMs }, segments, added)
+      return true
     })
+  }
+
+  /** Replaces all that is in view with an image of the table. */
+  startFrom(image: Segment | undefined, sequence: number, imageMs: number): Promise<void> {
+    const coverage = { sequence, floorMs: imageMs, imageMs, prunedMs: null }
+    return this.#changing.run(() => this.#show(coverage, image ? [image] : [], image))
+  }
+
+  async #show(coverage: Coverage, segments: readonly Segment[], added: Segment | undefined): Promise<void> {
+    await this.#save(coverage, segments, added)
+    const gone = this.segments.filter((segment) => !segments.includes(segment))
+    this.segments = segments
+    this.coverage = coverage
+    this.isContinuous = true
+    this.damage = undefined
+    for (const segment of gone) this.#deleteAfterReaders(segment)
   }
 
   async #save(coverage: Coverage, segments: readonly Segment[], added: Segment | undefined): Promise<void> {

@@ -6,7 +6,7 @@ import type { ScanRange } from '../../src/pipeline/table-reader.ts'
 import type { SegmentCacheSettings } from '../../src/segments/config.ts'
 import { SegmentCaches, Segments } from '../../src/segments/index.ts'
 import { MemoryBudget } from '../../src/state/memory-budget.ts'
-import { eventually, FakeHost } from '../outbox/fake-host.ts'
+import { type Edit, eventually, FakeHost } from '../outbox/fake-host.ts'
 import { scratchDir, toArray } from '../support/scratch.ts'
 
 export const DAY_MS = 86_400_000
@@ -33,6 +33,19 @@ export class Host extends FakeHost {
       }),
   }
 
+  /** As in a shard, the times of commits never decrease. */
+  override commit(...edits: Edit[]) {
+    return this.#commitFrom(this.entries.at(-1)?.timeMs ?? 0, edits)
+  }
+
+  #commitFrom(leastMs: number, edits: Edit[]) {
+    const nowMs = this.nowMs + (edits.length > 0 ? 1 : 0)
+    this.nowMs = Math.max(nowMs, leastMs) - 1
+    const sequence = super.commit(...edits)
+    this.nowMs = nowMs
+    return sequence
+  }
+
   pass(durationMs: number) {
     this.nowMs += durationMs
     for (const timer of [...this.timers]) if (timer.atMs <= this.nowMs && this.timers.delete(timer)) timer.ring()
@@ -55,6 +68,7 @@ export class Host extends FakeHost {
       read: (sequence: number, maxBytes: number) => this.read(sequence, maxBytes),
       bytesAfter: (sequence: number) => this.bytesAfter(sequence),
       release: (sequence: number) => life === this.dir && this.release(sequence),
+      commitAfter: async (timeMs: number) => void this.#commitFrom(Math.floor(timeMs) + 1, []),
       freeze: this.freeze.bind(this),
       holdIntake: (reason: string) => this.holdIntake(reason),
       caughtUp: this.caughtUp,

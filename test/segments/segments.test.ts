@@ -3,7 +3,7 @@ import { basename, join } from 'node:path'
 import { setFlagsFromString } from 'node:v8'
 import { runInNewContext } from 'node:vm'
 import { describe, expect, test } from 'vitest'
-import { eventually, put, range, remove } from '../outbox/fake-host.ts'
+import { type Edit, eventually, put, range, remove } from '../outbox/fake-host.ts'
 import { copyAsIfKilled, scratchDir } from '../support/scratch.ts'
 import { cachesOf, compacted, DAY_MS, diffOf, Host, keyOf, pinsOf, rowsOf } from './harness.ts'
 
@@ -123,8 +123,8 @@ describe('time', () => {
     await expect(rowsOf(segments, {}, 0)).rejects.toMatchObject(refusal)
     await expect(diffOf(segments, {}, 0)).rejects.toMatchObject(refusal)
     host.pass(5000)
-    expect(await valueAt(segments, 1, earliestMs)).toBe('old')
-    await expect(segments.get(keyOf(1), earliestMs + 1)).rejects.toMatchObject({ code: 'EXPIRED' })
+    for (const namedMs of [earliestMs, earliestMs + 20]) expect(await valueAt(segments, 1, namedMs)).toBe('old')
+    await expect(segments.get(keyOf(1), earliestMs + 1000)).rejects.toMatchObject({ code: 'EXPIRED' })
   })
 
   test('a time to come, no time, and a diff that runs backwards are refused', async () => {
@@ -147,6 +147,8 @@ describe('time', () => {
     expect(await valueAt(segments, 1, askedMs)).toBe('first')
     host.nowMs -= 20
     host.commit(put(1, 'second'))
+    crash(host)
+    segments = await host.segments()
     for (const _ of ['before', 'after']) {
       expect([await valueAt(segments, 1), await valueAt(segments, 1, askedMs)]).toEqual(['second', 'first'])
       crash(host)
@@ -322,6 +324,40 @@ describe('damage', () => {
     expect(segments.status().error).toMatchObject(naming('upsink rewrite-segments orders'))
     await segments.rewrite()
     expect([(await rowsOf(segments)).sort(), segments.status().error]).toEqual([host.contents(), undefined])
+  })
+
+  test('a rewrite keeps the history before a damaged file that nobody has met, and all of it if none is', async () => {
+    const host = new Host()
+    let segments = await host.segments()
+    const moments: [number, string[]][] = []
+    const commit = (...edits: Edit[]) => moments.push([host.commit(...edits) && host.nowMs, host.contents()])
+    const expectMoments = async (...indexes: number[]) => {
+      for (const i of indexes) expect((await rowsOf(segments, {}, moments[i][0])).sort()).toEqual(moments[i][1])
+    }
+    for (const round of range(3)) {
+      commit(...range(30).map((i) => put(i * (round + 1), round)))
+      commit(...[0, 7, 29].map((id) => remove(id * (round + 1))), remove(10 + round), remove(29 - round))
+      await segments.flush()
+    }
+    await segments.rewrite()
+    await expectMoments(0, 1, 2, 3, 4, 5)
+
+    rmSync(host.files()[1])
+    host.pass(10)
+    commit(remove(1), put(2, 'last'))
+    await segments.rewrite()
+    for (const _ of ['as rewritten', 'after a crash and compactions']) {
+      await expectMoments(0, 1, 6)
+      const refusal = { code: 'EXPIRED', earliestMs: moments[6][0], message: expect.stringContaining('damaged') }
+      for (const i of [2, 3, 4, 5]) await expect(rowsOf(segments, {}, moments[i][0])).rejects.toMatchObject(refusal)
+      expect(await diffOf(segments, { to: keyOf(1), from: keyOf(1) }, moments[1][0])).toEqual([
+        [keyOf(1).toString('hex'), '{"id":1,"v":0}', undefined],
+      ])
+      crash(host)
+      segments = await host.segments()
+      for (const v of range(4)) await (commit(put('later', v)) && segments.flush())
+      await compacted(segments)
+    }
   })
 
   test('newer files go on being merged behind a damaged one', async () => {

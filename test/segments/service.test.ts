@@ -11,8 +11,8 @@ import { change, MemoryTopic } from '../support/memory-source.ts'
 import { copyAsIfKilled, scratchDir, toArray } from '../support/scratch.ts'
 import { startOn } from '../support/services.ts'
 
-async function ordersOf(dir: string, topic: MemoryTopic, segments: object | undefined) {
-  const service = await startOn(dir, { orders: topic }, { sinks: { orders: { match: 'key', segments } } })
+async function ordersOf(dir: string, topic: MemoryTopic, segments: object | undefined, options = {}) {
+  const service = await startOn(dir, { orders: topic }, { sinks: { orders: { match: 'key', segments } } }, options)
   await service.caughtUp()
   return Object.assign(service.sink<any>('orders'), { service })
 }
@@ -43,6 +43,20 @@ test('history outlasts a kill, and a start that commits nothing', async () => {
     { key: { id: 1 }, previous: { v: 'a' }, row: { v: 'b' } },
     { key: { id: 2 }, previous: { v: 'a' }, row: undefined },
   ])
+})
+
+test('an answer outlasts a kill after which the clock is behind', async () => {
+  const [dir, copy, topic] = [scratchDir(), scratchDir(), new MemoryTopic()]
+  const orders = await ordersOf(dir, topic.send(change('+I', { id: 1, v: 'a' })), {})
+  await mark()
+  const asOf = await mark()
+  expect(await orders.get(1, { asOf })).toEqual({ id: 1, v: 'a' })
+  copyAsIfKilled(dir, copy)
+  await orders.service.close()
+
+  const clock = { ...systemClock, nowMs: () => asOf.getTime() - 1 }
+  const again = await ordersOf(copy, topic.send(change('+U', { id: 1, v: 'b' })), {}, { clock })
+  expect([(await again.get(1)).v, (await again.get(1, { asOf })).v]).toEqual(['b', 'a'])
 })
 
 test('segments that were off for a while start again from the table, and say that history was lost', async () => {

@@ -45,8 +45,8 @@ export interface CacheStats {
 
 /** Four sizes to each doubling, so that an evicted page's buffer mostly fits the next one. */
 function capacityFor(lengthBytes: number): number {
-  const step = Math.max(128, 2 ** (29 - Math.clz32(lengthBytes)))
-  return Math.ceil(lengthBytes / step) * step
+  const step = 1 << Math.max(7, 29 - Math.clz32(lengthBytes))
+  return (lengthBytes + step - 1) & -step
 }
 
 /**

@@ -1,4 +1,5 @@
 import { rm } from 'node:fs/promises'
+import { setImmediate } from 'node:timers/promises'
 import type { Logger } from 'pino'
 import { viewOf } from '../../support/bytes.ts'
 import { crc32 } from '../../support/checksums.ts'
@@ -10,7 +11,7 @@ import type { Page, PageCache } from '../cache/page-cache.ts'
 import { copyVersion } from '../copied-row.ts'
 import { damaged } from '../errors.ts'
 import type { Allowance, Cursor, Run } from '../run.ts'
-import type { Place } from '../version.ts'
+import { Place } from '../version.ts'
 import {
   childLinkAt,
   entryCount,
@@ -29,6 +30,8 @@ import type { SegmentFacts } from './segment-writer.ts'
 import { type Tree, TreeCursor } from './tree-cursor.ts'
 
 const POINT_READ: Allowance = { bytes: Number.POSITIVE_INFINITY }
+/** The work between two turns of the event loop. */
+const CHECK_STEP_BYTES = 2 ** 20
 
 export interface SegmentOwner {
   readonly sink: string
@@ -51,7 +54,7 @@ export class Segment implements Run {
   /** Undefined once the segment is out of view. */
   #pages: FilePages<Page> | undefined = new FilePages()
   #footer: DataView | undefined
-  #cursorCount = 0
+  #userCount = 0
   #onUnused: (() => void) | undefined
 
   constructor(id: number, path: string, facts: SegmentFacts, owner: SegmentOwner) {
@@ -70,18 +73,48 @@ export class Segment implements Run {
 
   cursors(timeMs: number, allowance: Allowance): Cursor[] {
     const trees = timeMs < this.untilMs ? [this.#latest, this.#earlier] : [this.#latest]
-    this.#cursorCount += trees.length
-    const onClose = (): void => {
-      if (--this.#cursorCount === 0) this.#onUnused?.()
+    return trees.map((tree) => new TreeCursor(tree, allowance, this.#use()))
+  }
+
+  /** Reads the whole file afresh, since the caches and an open descriptor can hide damage, and notes any that it finds. */
+  async check(signal: AbortSignal): Promise<void> {
+    const endUse = this.#use()
+    const twin = new Segment(this.id, this.#file.path, this.facts, this.#owner)
+    const cursors = twin.cursors(Number.NEGATIVE_INFINITY, { bytes: 0 })
+    try {
+      const start = new Place().set(Buffer.alloc(0), Number.POSITIVE_INFINITY)
+      let bytes = 0
+      for (const cursor of cursors) {
+        for (let hasMore = cursor.seek(start); hasMore; hasMore = cursor.next()) {
+          bytes += cursor.end - cursor.at
+          if (bytes < CHECK_STEP_BYTES) continue
+          bytes = 0
+          await setImmediate()
+          signal.throwIfAborted()
+        }
+      }
+    } catch (error) {
+      if (!twin.damage) throw error
+      this.damage ??= twin.damage
+    } finally {
+      for (const cursor of cursors) cursor.close()
+      await twin.close().finally(endUse)
     }
-    return trees.map((tree) => new TreeCursor(tree, allowance, onClose))
+  }
+
+  /** Keeps the file until the returned function is called. */
+  #use(): () => void {
+    this.#userCount++
+    return () => {
+      if (--this.#userCount === 0) this.#onUnused?.()
+    }
   }
 
   /** Takes its pages out of both caches at once, and closes the file after its last reader. */
   async close(): Promise<void> {
     for (const page of this.#pages?.all() ?? []) page.cache.remove(page)
     this.#pages = undefined
-    if (this.#cursorCount > 0) {
+    if (this.#userCount > 0) {
       await new Promise<void>((resolve) => {
         this.#onUnused = resolve
       })
