@@ -10,7 +10,7 @@ import type { EntryView, MapWideEvent, Registration } from './map.ts'
 import { type FollowOptions, MapBase, type MapRow } from './map-base.ts'
 import type { Extractor, QueryContext } from './query/attribute.ts'
 import { type DropCause, type Entry, EntryStore } from './store/entry-store.ts'
-import { mapStoreSettings } from './store/settings.ts'
+import { limitWarning, mapStoreSettings } from './store/settings.ts'
 
 /** A query lets other work run between pages. */
 export const ROWS_PER_PAGE = 1024
@@ -38,6 +38,8 @@ export abstract class EmbeddedMap<V, K> extends MapBase<V, K> {
       onDrop: (entry, cause) => this.dropping(entry, cause),
     })
     this.extractors = guardedExtractors(extensions, this.userCode)
+    const warning = limitWarning(this.name, config)
+    if (warning) environment.log.warn(warning)
   }
 
   protected abstract shape(): TableShape

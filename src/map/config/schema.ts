@@ -56,7 +56,10 @@ const mapShape = z.strictObject({
   'read-backup-data': z.boolean().default(false).describe('Whether a member answers from its copy, which may lag'),
   'time-to-live-seconds': wholeNumber.default(0).describe('How long an entry stays after a write; 0 for no limit'),
   'max-idle-seconds': wholeNumber.default(0).describe('How long an entry stays unused; 0 for no limit'),
-  'eviction-policy': evictionPolicy.default('NONE').describe('Which entries go first when max-size is reached'),
+  'eviction-policy': evictionPolicy
+    .optional()
+    .meta({ default: 'NONE' })
+    .describe('Which entries go first when max-size is reached'),
   'map-eviction-policy-class-name': extension
     .optional()
     .describe('A module that compares two entries: the lesser goes first'),
@@ -109,7 +112,7 @@ const mapShape = z.strictObject({
   'quorum-ref': plainName.optional().describe('The rule under quorum that says how many members the map needs'),
 })
 
-function checkMap(map: MapConfig, context: z.RefinementCtx): void {
+function checkMap(map: z.output<typeof mapShape>, context: z.RefinementCtx): void {
   const refuse = (path: string[], message: string): void => context.addIssue({ code: 'custom', path, message })
   const [optimizes, caching] = [map['optimize-queries'], map['cache-deserialized-values']]
   if (optimizes !== undefined && caching !== undefined && optimizes !== (caching === 'ALWAYS')) {
@@ -121,7 +124,7 @@ function checkMap(map: MapConfig, context: z.RefinementCtx): void {
   const { policy, 'max-size': size } = map['max-size']
   const problem = sizeProblem(policy, size, map['in-memory-format'])
   if (problem) refuse(['max-size'], problem)
-  if (size > 0 && map['eviction-policy'] === 'NONE' && !map['map-eviction-policy-class-name']) {
+  if (size > 0 && !map['eviction-policy'] && !map['map-eviction-policy-class-name']) {
     refuse(['max-size'], 'a limit needs eviction-policy: LRU or LFU')
   }
   for (const attribute of Object.keys(map.indexes)) {
@@ -131,8 +134,10 @@ function checkMap(map: MapConfig, context: z.RefinementCtx): void {
 }
 
 /** A sink's `map`, and each map under the top-level `maps`. */
-export const mapSchema = mapShape.superRefine(checkMap)
+export const mapSchema = mapShape
+  .superRefine(checkMap)
+  .transform((map) => ({ ...map, 'eviction-policy': map['eviction-policy'] ?? 'NONE' }))
 export const mapsSchema = z.record(plainName, mapSchema)
 
 export type MapOptions = z.input<typeof mapShape>
-export type MapConfig = z.output<typeof mapShape>
+export type MapConfig = z.output<typeof mapSchema>

@@ -34,6 +34,13 @@ export function parsedValueCaching(map: MapConfig): StoreSettings['keepsParsed']
   return map['cache-deserialized-values'] ?? (map['optimize-queries'] ? 'ALWAYS' : 'INDEX-ONLY')
 }
 
+/** Hazelcast lets an explicit NONE switch a limit off. */
+export function limitWarning(name: string, map: MapConfig): string | undefined {
+  const evicts = map['eviction-policy'] !== 'NONE' || map['map-eviction-policy-class-name'] !== undefined
+  if (evicts || map['max-size']['max-size'] === 0) return undefined
+  return `The max-size of the map ${name} is off, since its eviction-policy is NONE. It needs LRU or LFU.`
+}
+
 /** `comparator` is what `map-eviction-policy-class-name` names. */
 export function mapStoreSettings(map: MapConfig, comparator?: EvictionComparator): StoreSettings {
   const { policy, 'max-size': size } = map['max-size']
