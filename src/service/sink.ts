@@ -235,7 +235,7 @@ export class Sink<Row = RowObject> {
     await this.#dispatcher.askAll('resync', destination)
   }
 
-  /** Writes the current table into the segments again, from the state. It mends damage to them. */
+  /** Checks the segments, and writes the current table from the state in place of damaged ones. */
   async rewriteSegments(): Promise<void> {
     await this.#dispatcher.askAll('rewriteSegments', undefined)
   }
