@@ -18,11 +18,14 @@ export class Pieces {
 
   /** Where the next item goes. */
   next(): ByteWriter {
-    if (this.#last === undefined || this.#last.length >= PIECE_BYTES) {
-      this.#last = this.#spares.pop() ?? new ByteWriter(CAPACITY_BYTES)
-      this.#last.length = 0
-      this.all.push(this.#last)
-    }
+    return this.#last === undefined || this.#last.length >= PIECE_BYTES ? this.begin() : this.#last
+  }
+
+  /** Adds an empty piece. */
+  begin(): ByteWriter {
+    this.#last = this.#spares.pop() ?? new ByteWriter(CAPACITY_BYTES)
+    this.#last.length = 0
+    this.all.push(this.#last)
     return this.#last
   }
 

@@ -32,6 +32,9 @@ export interface Authorship {
   readonly sequence: number
 }
 
+/** Gives an empty buffer, of about this size or more. */
+export type Allocate = (bytes: number) => ByteWriter
+
 const NO_HEADERS = spanOf(Buffer.of(0))
 
 /** Packs one partition's records into batches. A batch passes `maxBytes` only if it holds a single record. */
@@ -39,13 +42,20 @@ export class BatchWriter {
   readonly #maxBytes: number
   readonly #compression: Compression
   readonly #sealed: SealedBatch[] = []
+  readonly #allocate: Allocate
   #out: ByteWriter
   #count = 0
 
-  constructor(maxBytes: number, compression: Compression, expectedBytes = 0) {
+  constructor(
+    maxBytes: number,
+    compression: Compression,
+    expectedBytes = 0,
+    allocate: Allocate = (bytes) => new ByteWriter(bytes),
+  ) {
+    this.#allocate = allocate
     this.#maxBytes = maxBytes
     this.#compression = compression
-    this.#out = new ByteWriter(Math.min(maxBytes, AT.records + expectedBytes))
+    this.#out = allocate(Math.min(maxBytes, AT.records + expectedBytes))
     this.#out.reserve(AT.records)
   }
 
@@ -84,7 +94,7 @@ export class BatchWriter {
     bytes.writeBigInt64BE(now, AT.latestTime)
     bytes.writeInt32BE(this.#count, AT.count)
     this.#sealed.push({ bytes, count: this.#count })
-    this.#out = new ByteWriter(nextCapacityBytes)
+    this.#out = this.#allocate(nextCapacityBytes)
     this.#out.reserve(AT.records)
     this.#count = 0
   }

@@ -12,7 +12,7 @@ import { describePartition } from '../client/metadata.ts'
 import { Outage } from '../client/retry.ts'
 import { positionAt, positionOf } from '../reading/positions.ts'
 import { TopicReader } from '../reading/topic-reader.ts'
-import { BatchWriter, type Compression, spanOf } from '../records/batch-writer.ts'
+import { type Allocate, BatchWriter, type Compression, spanOf } from '../records/batch-writer.ts'
 import { loadCodec } from '../records/codecs.ts'
 import type { Load } from '../writing/send.ts'
 import type { Topic } from '../writing/topics.ts'
@@ -74,16 +74,17 @@ async function openOutlet(
   const fence = () => Transactions.fence(cluster, `${group}:shard-${shard}`, TRANSACTION_TIMEOUT_MS)
   const transactions = await outage.outlast(fence, signal).catch(explain)
   const compression: Compression = { name: settings.compression, codec: await loadCodec(settings.compression) }
-  const batchesFor = ({ maxBatchBytes }: Topic, expectedBytes: number): BatchWriter =>
-    new BatchWriter(Math.min(BATCH_BYTES, maxBatchBytes), compression, expectedBytes)
+  const batchesFor = ({ maxBatchBytes }: Topic, expectedBytes: number, allocate?: Allocate): BatchWriter =>
+    new BatchWriter(Math.min(BATCH_BYTES, maxBatchBytes), compression, expectedBytes, allocate)
 
-  function routedLoads(routed: Transaction['routed']): Load[] {
+  function routedLoads({ routed, allocate }: Transaction): Load[] {
     return Array.from(
       groupBy(routed, (record) => record.shard),
       ([target, records]) => {
         const batches = batchesFor(
           repartition,
           records.reduce((sum, { value }) => sum + value.length + 16, 0),
+          allocate,
         )
         for (const { value } of records) batches.add(undefined, spanOf(value))
         return { placement: repartition.partitions[target], batches: batches.finish() }
@@ -94,9 +95,10 @@ async function openOutlet(
   return {
     topicId: changelog.id,
     pieceBytes: Math.floor(Math.min(BATCH_BYTES, changelog.maxBatchBytes) / 4),
-    newBatches: (expectedBytes) => batchesFor(changelog, expectedBytes),
-    async commit({ changelog: batches, routed }) {
-      const loads = [{ placement: changelog.partitions[shard], batches }, ...routedLoads(routed)]
+    newBatches: (expectedBytes, allocate) => batchesFor(changelog, expectedBytes, allocate),
+    async commit(transaction) {
+      const batches = transaction.changelog
+      const loads = [{ placement: changelog.partitions[shard], batches }, ...routedLoads(transaction)]
       await transactions.commitThroughOutages(loads, outage).catch(explain)
       const last = batches[batches.length - 1]
       return transactions.offsetOf(last) + last.count

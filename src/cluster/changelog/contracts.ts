@@ -1,4 +1,4 @@
-import type { BatchWriter, SealedBatch } from '../../../connectors/kafka/records/batch-writer.ts'
+import type { Allocate, BatchWriter, SealedBatch } from '../../../connectors/kafka/records/batch-writer.ts'
 import type { Message } from '../../changelog/message.ts'
 import type { RoutedRecord } from '../routing/sharding.ts'
 
@@ -7,6 +7,8 @@ export interface Transaction {
   /** For the shard's own partition of the changelog, in order. */
   readonly changelog: readonly SealedBatch[]
   readonly routed: readonly RoutedRecord[]
+  /** For buffers that are needed only until the transaction has committed. */
+  readonly allocate: Allocate
 }
 
 /** The right to write a shard's changelog. Getting it fences whoever had it. */
@@ -14,7 +16,7 @@ export interface ChangelogOutlet {
   readonly topicId: string
   /** The longest value that is sure to fit a message, whatever its key. */
   readonly pieceBytes: number
-  newBatches(expectedBytes: number): BatchWriter
+  newBatches(expectedBytes: number, allocate?: Allocate): BatchWriter
   /**
    * Rides out outages, and gives the offset after the changelog's last record. One call at a time. It rejects with
    * UNAVAILABLE once another has the right.

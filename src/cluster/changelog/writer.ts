@@ -9,7 +9,9 @@ import type { Commit } from '../../state/commit.ts'
 import { RecordCursor } from '../../state/committed-records.ts'
 import type { Committer } from '../../state/committer.ts'
 import type { LargeEdits } from '../../state/large-edits.ts'
+import { PIECE_BYTES } from '../../state/pieces.ts'
 import type { Shard } from '../../state/shard.ts'
+import { ByteWriter } from '../../support/bytes.ts'
 import type { RoutedRecord } from '../routing/sharding.ts'
 import type { ChangelogOutlet } from './contracts.ts'
 import { Entries } from './entries.ts'
@@ -79,9 +81,25 @@ export class ChangelogWriter implements Committer {
     large: readonly ChangelogRecord[],
     routed: readonly RoutedRecord[],
   ): Promise<Buffer> {
+    const bookmark = this.#writeAfter(this.#last, parts, large, routed)
+    this.#last = bookmark
+    return bookmark
+  }
+
+  /** The transaction is put together at once, while the summary is that of this commit. */
+  async #writeAfter(
+    earlier: Promise<unknown>,
+    parts: readonly Commit[],
+    large: readonly ChangelogRecord[],
+    routed: readonly RoutedRecord[],
+  ): Promise<Buffer> {
     const { outlet, shard, whenSure } = this.#options
     const floor = Math.max(this.#summary.floor, this.#released)
-    const body = outlet.newBatches(parts.reduce((sum, part) => sum + part.records.length + part.changes.length, 1024))
+    // New buffers of this size would have the collector run all the time.
+    const pieces = shard.pieces()
+    const allocate = (bytes: number): ByteWriter => (bytes > PIECE_BYTES / 4 ? pieces.begin() : new ByteWriter(bytes))
+    const expectedBytes = parts.reduce((sum, part) => sum + part.records.length + part.changes.length, 1024)
+    const body = outlet.newBatches(expectedBytes, allocate)
     add(body, this.#entries.tombstonesUpTo(floor))
     for (const part of parts) addSmallRecords(body, part.records)
     add(body, large)
@@ -92,13 +110,15 @@ export class ChangelogWriter implements Committer {
     const summary = { ...this.#summary, ...news }
     this.#summary = summary
     const changelog = [...summaryBatches(outlet, summary), ...batches]
-    const written = this.#last.then(whenSure).then(() => outlet.commit({ changelog, routed }))
-    this.#last = written
-    return written.then((nextOffset) => encodeBookmark({ summary, nextOffset, topicId: outlet.topicId }))
+    await earlier
+    await whenSure()
+    const nextOffset = await outlet.commit({ changelog, routed, allocate })
+    pieces.clear()
+    return encodeBookmark({ summary, nextOffset, topicId: outlet.topicId })
   }
 }
 
-export function summaryBatches(outlet: Pick<ChangelogOutlet, 'newBatches'>, summary: Summary): SealedBatch[] {
+function summaryBatches(outlet: ChangelogOutlet, summary: Summary): SealedBatch[] {
   const batches = outlet.newBatches(2048)
   add(batches, [[SUMMARY_KEY, Buffer.from(JSON.stringify(summary))]])
   return batches.finish()
