@@ -1,3 +1,6 @@
+import type { HistoryExpiredError } from '../segments/errors.ts'
+import { hasCode } from '../support/errors.ts'
+
 interface Keyed {
   readonly key: Buffer
 }
@@ -10,7 +13,7 @@ export async function* mergePages<Item extends Keyed>(streams: readonly Pages<It
   let heads = iterators.map((iterator) => ({ iterator, page: [] as readonly Item[], isDone: false }))
   try {
     for (;;) {
-      await Promise.all(
+      await allRead(
         heads.map(async (head) => {
           while (head.page.length === 0 && !head.isDone) {
             const { done = false, value } = await head.iterator.next()
@@ -25,6 +28,19 @@ export async function* mergePages<Item extends Keyed>(streams: readonly Pages<It
     }
   } finally {
     await Promise.allSettled(iterators.map((iterator) => iterator.return?.()))
+  }
+}
+
+/** Shards' histories may start at different times, and only the latest of those can be served by them all. */
+async function allRead(reads: readonly Promise<void>[]): Promise<void> {
+  try {
+    await Promise.all(reads)
+  } catch (error) {
+    if (!hasCode(error, 'EXPIRED')) throw error
+    const refusals = (await Promise.allSettled(reads)).flatMap((read): HistoryExpiredError[] =>
+      read.status === 'rejected' && hasCode(read.reason, 'EXPIRED') ? [read.reason as HistoryExpiredError] : [],
+    )
+    throw refusals.reduce((latest, one) => (one.earliestMs > latest.earliestMs ? one : latest))
   }
 }
 
