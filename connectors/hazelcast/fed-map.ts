@@ -12,10 +12,14 @@ interface Feed {
   readonly path: string[]
 }
 
+/** Whether the members drop entries of their own accord. */
+export function evicts(map: Partial<FedSettings>): boolean {
+  const expires = Boolean(map['time-to-live-seconds'] || map['max-idle-seconds'])
+  return expires || map['eviction-policy'] !== 'NONE' || map['map-eviction-policy-class-name'] !== undefined
+}
+
 /** A sink's map with `engine: hazelcast` is filled by a destination named `map`. */
 export function feedOf(map: Partial<FedSettings> | undefined): Feed[] {
   if (map?.engine !== 'hazelcast') return []
-  const expires = Boolean(map['time-to-live-seconds'] || map['max-idle-seconds'])
-  const evicts = expires || map['eviction-policy'] !== 'NONE' || map['map-eviction-policy-class-name'] !== undefined
-  return [{ name: 'map', options: { type: 'hazelcast', evicts }, path: ['engine'] }]
+  return [{ name: 'map', options: { type: 'hazelcast', evicts: evicts(map) }, path: ['engine'] }]
 }

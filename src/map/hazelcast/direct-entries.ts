@@ -27,7 +27,7 @@ function limitsOf({ ttlMs, maxIdleMs }: Expiry = {}): [ttlMs: number, maxIdleMs:
   return [ttlMs === undefined ? MAP_DEFAULT : wholeSeconds(ttlMs), maxIdleMs && wholeSeconds(maxIdleMs)]
 }
 
-function hasExpiry({ expiry }: Edit): boolean {
+export function hasExpiry({ expiry }: Edit): boolean {
   return expiry?.ttlMs !== undefined || expiry?.maxIdleMs !== undefined
 }
 

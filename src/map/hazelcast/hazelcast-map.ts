@@ -1,8 +1,8 @@
 import { UpsinkError } from '../../support/errors.ts'
-import { ANY_KEY, decodeKey, idOf } from '../keys.ts'
+import { idOf } from '../keys.ts'
 import type { EntryProcessor, Expiry, WritableMap } from '../map.ts'
 import type { Where } from '../query/predicate.ts'
-import { type IsDue, processWhere, runProcessor } from '../standalone/processor.ts'
+import { type Processing, processKeys, processWhere, type Step } from '../standalone/processor.ts'
 import { checkExpiry, encodeValue, lastByKey, matcher } from '../standalone/values.ts'
 import { wholeSeconds } from './direct-entries.ts'
 import { allEnded, type Decide, dataOfKey, type Edit, inChunks, type KeyedEdit } from './entries.ts'
@@ -11,6 +11,12 @@ import { SharedMap } from './shared-map.ts'
 
 /** A writable map that processes share through a Hazelcast cluster. Each call is atomic for each of its keys. */
 export class HazelcastMap<V, K> extends SharedMap<V, K> implements WritableMap<V, K> {
+  readonly #processing: Processing = {
+    context: () => this.context(),
+    rows: (predicate) => this.rows(predicate),
+    execute: (keys, step) => this.#execute(keys, step),
+  }
+
   async put(key: K, value: V, expiry?: Expiry): Promise<V | undefined> {
     const edit = this.#setting(key, value, expiry)
     const before = await this.#change([edit], () => this.source.swap(edit))
@@ -54,16 +60,23 @@ export class HazelcastMap<V, K> extends SharedMap<V, K> implements WritableMap<V
     const encoded = this.encodeKey(key)
     checkExpiry({ ttlMs: ttlMs ?? Number.NaN })
     if (this.store && !(await this.containsKey(key))) return false
-    return this.#change([{ key: encoded }], () => this.raw.setTtl(dataOfKey(encoded), wholeSeconds(ttlMs)))
+    return this.#change([{ key: encoded }], async () => {
+      await this.store?.gaps.beforeExpiry()
+      return this.raw.setTtl(dataOfKey(encoded), wholeSeconds(ttlMs))
+    })
   }
 
   async evict(key: K): Promise<boolean> {
     const encoded = this.encodeKey(key)
-    return this.#change([{ key: encoded }], () => this.parts.entries.evict(encoded))
+    return this.#change([{ key: encoded }], () => this.#evicting(() => this.parts.entries.evict(encoded)))
   }
 
   evictAll(): Promise<void> {
-    return this.#changeAll(() => this.raw.evictAll())
+    return this.#changeAll(() => this.#evicting(() => this.raw.evictAll()))
+  }
+
+  #evicting<T>(evict: () => Promise<T>): Promise<T> {
+    return this.store ? this.store.gaps.evicting(evict) : evict()
   }
 
   async clear(): Promise<void> {
@@ -72,25 +85,15 @@ export class HazelcastMap<V, K> extends SharedMap<V, K> implements WritableMap<V
   }
 
   async executeOnKey<Result>(key: K, processor: EntryProcessor<V, K, Result>): Promise<Result> {
-    const [[, result]] = await this.executeOnKeys([key], processor)
-    return result
+    return (await processKeys(this.#processing, [key], processor))[0][1]
   }
 
-  async executeOnKeys<Result>(keys: Iterable<K>, processor: EntryProcessor<V, K, Result>): Promise<[K, Result][]> {
-    const encoded = Array.from(keys, (key) => this.encodeKey(key))
-    return this.#execute(
-      lastByKey(encoded, (key) => key),
-      processor,
-      () => true,
-    )
+  executeOnKeys<Result>(keys: Iterable<K>, processor: EntryProcessor<V, K, Result>): Promise<[K, Result][]> {
+    return processKeys(this.#processing, keys, processor)
   }
 
-  async executeOnEntries<Result>(processor: EntryProcessor<V, K, Result>, where?: Where): Promise<[K, Result][]> {
-    return processWhere(where, {
-      context: this.context(),
-      rows: (predicate) => this.rows(predicate),
-      execute: (keys, isDue) => this.#execute(keys, processor, isDue),
-    })
+  executeOnEntries<Result>(processor: EntryProcessor<V, K, Result>, where?: Where): Promise<[K, Result][]> {
+    return processWhere(this.#processing, where, processor)
   }
 
   async loadAll({ keys, replace = false }: Parameters<WritableMap<V, K>['loadAll']>[0] = {}): Promise<void> {
@@ -123,20 +126,13 @@ export class HazelcastMap<V, K> extends SharedMap<V, K> implements WritableMap<V
     return isExpected(await this.#writeIf(edit, isExpected))
   }
 
-  #execute<Result>(
-    keys: readonly Buffer[],
-    processor: EntryProcessor<V, K, Result>,
-    isDue: IsDue,
-  ): Promise<[K, Result][]> {
-    const process = async (key: Buffer): Promise<[K, Result][]> => {
-      const given = decodeKey(ANY_KEY, key) as K
-      let results: [K, Result][] = []
+  #execute<Outcome>(keys: readonly Buffer[], step: Step<Outcome>): Promise<Outcome[]> {
+    const process = async (key: Buffer): Promise<Outcome[]> => {
+      let results: Outcome[] = []
       await this.#update(key, (held) => {
-        results = []
-        if (!isDue(key, held)) return undefined
-        const { result, change } = runProcessor(processor, given, this.decoded(held))
-        results = [[given, result]]
-        return change && (change.value || held) ? { row: change.value, expiry: change.expiry } : undefined
+        const processed = step(key, held)
+        results = processed ? [processed.result] : []
+        return processed?.change && { row: processed.change.value, expiry: processed.change.expiry }
       })
       return results
     }

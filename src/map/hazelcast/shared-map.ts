@@ -1,6 +1,7 @@
 import { type Observer, Subject } from 'rxjs'
 import { storeOf } from '../../../connectors/destinations-of-maps.ts'
 import { asMapError } from '../../../connectors/hazelcast/errors.ts'
+import { evicts } from '../../../connectors/hazelcast/fed-map.ts'
 import { library } from '../../../connectors/hazelcast/library.ts'
 import type { Link, RawMap } from '../../../connectors/hazelcast/link.ts'
 import { watchLosses } from '../../../connectors/hazelcast/partition-lost.ts'
@@ -28,6 +29,7 @@ import { forgetChanged, openNearCache } from './near-cache.ts'
 import { pushDown } from './pushdown.ts'
 import { SharedEventLog } from './shared-event-log.ts'
 import { type MapParts, type SharedEnvironment, SharedStore } from './store/shared-store.ts'
+import type { StoredEntries } from './store/stored-entries.ts'
 
 const NO_COUNTS = { hits: 0, misses: 0, puts: 0, removes: 0, queries: 0, indexedQueries: 0 }
 
@@ -64,7 +66,8 @@ export class SharedMap<V, K> extends MapBase<V, K> {
     this.#context = { shape: ANY_KEY, extractors: guardedExtractors(extensions, this.userCode) }
     this.raw = map
     const entries = new DirectEntries(link, map)
-    this.parts = { link, notes, entries, ownLocks: new KeyLocks(), types: new IndexedTypes(notes, config) }
+    const types = new IndexedTypes(notes, config)
+    this.parts = { link, notes, entries, types, ownLocks: new KeyLocks(), membersEvict: evicts(config) }
     this.eventLog = new SharedEventLog((observer) => this.#followAheadOfCache(observer), environment.clock)
   }
 
@@ -134,9 +137,19 @@ export class SharedMap<V, K> extends MapBase<V, K> {
 
   size(): Promise<number> {
     return this.call(async () => {
-      await this.store?.whenLoaded()
-      return this.raw.size()
+      const beyond = await this.#storeWithMore()
+      return beyond ? (await beyond.allIds()).length : this.raw.size()
     })
+  }
+
+  override async isEmpty(): Promise<boolean> {
+    return (await this.call(() => this.raw.isEmpty())) && super.isEmpty()
+  }
+
+  /** Waits for the initial load. Undefined if the members have every entry. */
+  async #storeWithMore(): Promise<StoredEntries | undefined> {
+    await this.store?.whenLoaded()
+    return (await this.store?.gaps.mayExist()) ? this.store?.entries : undefined
   }
 
   async getEntryView(key: K): Promise<EntryView<V, K> | undefined> {
@@ -192,15 +205,19 @@ export class SharedMap<V, K> extends MapBase<V, K> {
 
   protected async *rows(predicate: Predicate | undefined): AsyncIterable<readonly MapRow[]> {
     const passes = predicate && rowFilter(predicate, this.#context)
-    await this.call(async () => this.store?.whenLoaded())
-    const found = predicate && (await this.call(() => this.#lookUp(predicate)))
+    const beyond = await this.call(() => this.#storeWithMore())
+    const found = predicate && !beyond ? await this.call(() => this.#lookUp(predicate)) : undefined
     if (predicate) this.counts.queries++
     if (found) this.counts.indexedQueries++
+    const passing = (rows: MapRow[]): MapRow[] => (passes ? rows.filter(({ key, row }) => passes(key, row)) : rows)
+    const given = new Set<string>()
     try {
       for await (const page of found ? [found] : scanMap(this.parts.link, this.name)) {
         const rows = page.map(([key, value]) => ({ key: keyOfData(key), row: rowOfData(value) }))
-        yield passes ? rows.filter(({ key, row }) => passes(key, row)) : rows
+        if (beyond) for (const { key } of rows) given.add(idOf(key))
+        yield passing(rows)
       }
+      for await (const rows of beyond?.rowsBeyond(given) ?? []) yield passing(rows)
     } catch (error) {
       throw asMapError(error, this.name)
     }

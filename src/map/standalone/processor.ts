@@ -1,19 +1,21 @@
+import { parseValue } from '../../changelog/values.ts'
 import { UpsinkError } from '../../support/errors.ts'
+import { ANY_KEY, decodeKey, encodeAnyKey } from '../keys.ts'
 import type { EntryProcessor, Expiry } from '../map.ts'
 import type { QueryContext } from '../query/attribute.ts'
 import { rowFilter } from '../query/filter.ts'
 import type { Predicate, Where } from '../query/predicate.ts'
 import { toPredicate } from '../query/where.ts'
-import { checkExpiry, encodeValue } from './values.ts'
+import { checkExpiry, encodeValue, lastByKey } from './values.ts'
 
-export interface Processed<Result> {
+interface Processed<Result> {
   readonly result: Result
   /** Undefined if it left the entry alone. With no value, it removed the entry. */
   readonly change: { readonly value: Buffer | undefined; readonly expiry?: Expiry | undefined } | undefined
 }
 
 /** Runs a processor on one entry, and gives what it asks for. Nothing is changed yet. */
-export function runProcessor<V, K, Result>(
+function runProcessor<V, K, Result>(
   processor: EntryProcessor<V, K, Result>,
   key: K,
   held: V | undefined,
@@ -39,25 +41,51 @@ export function runProcessor<V, K, Result>(
   throw new UpsinkError('CONFIG', 'An entry processor must not be async: its read and its write are one step.')
 }
 
-/** Asked in the step that processes an entry, with the value that it has then. */
-export type IsDue = (key: Buffer, held: Buffer | undefined) => boolean
+/** Gives what comes of an entry with the value that it has now, or undefined to pass it over. It may be asked again. */
+export type Step<Outcome> = (key: Buffer, held: Buffer | undefined) => Processed<Outcome> | undefined
 
-/** What `executeOnEntries` needs of an engine. */
-export interface Processing<Outcome> {
-  readonly context: QueryContext
+/** What entry processors need of an engine. */
+export interface Processing {
+  context(): QueryContext
   rows(predicate: Predicate | undefined): AsyncIterable<readonly { readonly key: Buffer }[]>
-  execute(keys: readonly Buffer[], isDue: IsDue): Promise<Outcome[]>
+  /** Takes each key's step, and makes its change, atomically. Gives the results in the order of the keys. */
+  execute<Outcome>(keys: readonly Buffer[], step: Step<Outcome>): Promise<Outcome[]>
+}
+
+function stepOf<V, K, Result>(processor: EntryProcessor<V, K, Result>): Step<[K, Result]> {
+  return (encoded, held) => {
+    const key = decodeKey(ANY_KEY, encoded) as K
+    const { result, change } = runProcessor(processor, key, held && (parseValue(held) as V))
+    return { result: [key, result], change: change?.value || held ? change : undefined }
+  }
+}
+
+export async function processKeys<V, K, Result>(
+  engine: Processing,
+  keys: Iterable<K>,
+  processor: EntryProcessor<V, K, Result>,
+): Promise<[K, Result][]> {
+  const encoded = Array.from(keys, (key) => encodeAnyKey(key))
+  return engine.execute(
+    lastByKey(encoded, (key) => key),
+    stepOf(processor),
+  )
 }
 
 /** Processes the entries that pass, a page at a time. Each must still be there, and pass, when its turn comes. */
-export async function processWhere<Outcome>(where: Where | undefined, engine: Processing<Outcome>): Promise<Outcome[]> {
+export async function processWhere<V, K, Result>(
+  engine: Processing,
+  where: Where | undefined,
+  processor: EntryProcessor<V, K, Result>,
+): Promise<[K, Result][]> {
   const predicate = where === undefined ? undefined : toPredicate(where)
-  const passes = predicate && rowFilter(predicate, engine.context)
-  const isDue: IsDue = (key, held) => held !== undefined && (passes?.(key, held) ?? true)
-  const pages: Outcome[][] = []
+  const passes = predicate && rowFilter(predicate, engine.context())
+  const step = stepOf(processor)
+  const stepIfDue: typeof step = (key, held) => (held && (passes?.(key, held) ?? true) ? step(key, held) : undefined)
+  const pages: [K, Result][][] = []
   for await (const rows of engine.rows(predicate)) {
     const keys = rows.map(({ key }) => key)
-    pages.push(await engine.execute(keys, isDue))
+    pages.push(await engine.execute(keys, stepIfDue))
   }
   return pages.flat()
 }

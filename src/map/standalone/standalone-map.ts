@@ -3,19 +3,25 @@ import type { Value } from '../../changelog/values.ts'
 import type { Key } from '../../service/key-values.ts'
 import { UpsinkError } from '../../support/errors.ts'
 import type { MapConfig } from '../config/schema.ts'
-import { ANY_KEY, decodeKey, idOf } from '../keys.ts'
+import { idOf } from '../keys.ts'
 import { loadMapExtensions, type MapEnvironment } from '../load.ts'
 import type { EntryProcessor, Expiry, WritableMap } from '../map.ts'
 import type { Where } from '../query/predicate.ts'
 import type { MapHome } from './disk/durability.ts'
 import type { Write } from './disk/recorder.ts'
 import { KeptMap } from './kept-map.ts'
-import { type IsDue, processWhere, runProcessor } from './processor.ts'
+import { type Processing, processKeys, processWhere, type Step } from './processor.ts'
 import { openMapStore } from './store/open.ts'
 import { checkExpiry, encodeValue, lastByKey, matcher } from './values.ts'
 
 /** A writable map in this process. Each call is atomic for its keys, and resolves once its write is as durable as the config asks. */
 export class StandaloneMap<V = Value, K = Key> extends KeptMap<V, K> implements WritableMap<V, K> {
+  readonly #processing: Processing = {
+    context: () => this.context(),
+    rows: (predicate) => this.rows(predicate),
+    execute: (keys, step) => this.#execute(keys, step),
+  }
+
   /** @internal */
   static async open<V = Value, K = Key>(
     config: MapConfig,
@@ -115,43 +121,28 @@ export class StandaloneMap<V = Value, K = Key> extends KeptMap<V, K> implements 
   }
 
   async executeOnKey<Result>(key: K, processor: EntryProcessor<V, K, Result>): Promise<Result> {
-    const [[, result]] = await this.executeOnKeys([key], processor)
-    return result
+    return (await processKeys(this.#processing, [key], processor))[0][1]
   }
 
-  async executeOnKeys<Result>(keys: Iterable<K>, processor: EntryProcessor<V, K, Result>): Promise<[K, Result][]> {
-    const encoded = Array.from(keys, (key) => this.encodeKey(key))
-    return this.#execute(
-      lastByKey(encoded, (key) => key),
-      processor,
-      () => true,
-    )
+  executeOnKeys<Result>(keys: Iterable<K>, processor: EntryProcessor<V, K, Result>): Promise<[K, Result][]> {
+    return processKeys(this.#processing, keys, processor)
   }
 
-  async executeOnEntries<Result>(processor: EntryProcessor<V, K, Result>, where?: Where): Promise<[K, Result][]> {
-    return processWhere(where, {
-      context: this.context(),
-      rows: (predicate) => this.rows(predicate),
-      execute: (keys, isDue) => this.#execute(keys, processor, isDue),
-    })
+  executeOnEntries<Result>(processor: EntryProcessor<V, K, Result>, where?: Where): Promise<[K, Result][]> {
+    return processWhere(this.#processing, where, processor)
   }
 
-  #execute<Result>(
-    keys: readonly Buffer[],
-    processor: EntryProcessor<V, K, Result>,
-    isDue: IsDue,
-  ): Promise<[K, Result][]> {
+  #execute<Outcome>(keys: readonly Buffer[], step: Step<Outcome>): Promise<Outcome[]> {
     return this.keeper.change(keys, async () => {
       const values = await this.keeper.read(keys)
-      const results: [K, Result][] = []
+      const results: Outcome[] = []
       const writes: Write[] = []
       for (const [index, key] of keys.entries()) {
-        if (!isDue(key, values[index])) continue
-        const given = decodeKey(ANY_KEY, key) as K
-        const { result, change } = runProcessor(processor, given, this.decoded(values[index]))
-        results.push([given, result])
+        const processed = step(key, values[index])
+        if (!processed) continue
+        results.push(processed.result)
         if (values[index]) this.store.use(idOf(key))
-        if (change && (change.value || values[index])) writes.push({ key, previous: values[index], ...change })
+        if (processed.change) writes.push({ key, previous: values[index], ...processed.change })
       }
       await this.keeper.write(writes)
       return results

@@ -323,6 +323,26 @@ describe('a store', () => {
     expect(Math.max(...database.writes.map(({ entries }) => entries.length))).toBe(2)
   })
 
+  test('is counted and queried with the map, whatever another process has evicted or let expire', async () => {
+    const database = new Database()
+    database.rows.set('stored', { n: 1 }).set('gone', { n: 1 })
+    const [first, second] = await twoOn(database, { 'write-delay-seconds': 3600, 'initial-mode': 'EAGER' })
+    const seen = async () => [await first.size(), (await toArray(first.keys('n = 1'))).sort()]
+    await second.set('behind', { n: 1 })
+    await second.remove('gone')
+    await second.evictAll()
+    expect([await seen(), await first.getEntryView('stored')]).toEqual([[2, ['behind', 'stored']], undefined])
+    await second.loadAll()
+    database.rows.set('unlisted', { n: 2 })
+    expect(await seen()).toEqual([2, ['behind', 'stored']])
+    await second.set('brief', { n: 1 }, { ttlMs: 1000 })
+    await eventually(async () => expect(await first.getEntryView('brief')).toBeUndefined())
+    expect(await seen()).toEqual([4, ['behind', 'brief', 'stored']])
+    await first.clear()
+    await first.flush()
+    expect([await second.isEmpty(), database.rows.size]).toEqual([true, 0])
+  })
+
   test('without coalescing gets every write in order, after an outage too, and a rejected one blocks no other', async () => {
     const database = new Database()
     const [, second] = await twoOn(database, { 'write-delay-seconds': 1, 'write-coalescing': false })

@@ -2,6 +2,7 @@ import type { Logger } from 'pino'
 import type { Link } from '../../../../connectors/hazelcast/link.ts'
 import type { MapStoreConfig } from '../../config/map-store.ts'
 import type { DirectEntries } from '../direct-entries.ts'
+import type { Gaps } from './gaps.ts'
 import type { Mailbox } from './mailbox.ts'
 import type { PendingWrites } from './pending.ts'
 
@@ -12,6 +13,7 @@ export interface StoreParts {
   readonly link: Link
   readonly entries: DirectEntries
   readonly pending: PendingWrites
+  readonly gaps: Gaps
   readonly mailbox: Mailbox
   readonly log: Logger
 }

@@ -60,8 +60,9 @@ export class PendingWrites {
     return this.#map.size()
   }
 
-  async *keys(): AsyncIterable<Buffer> {
-    for await (const page of scanMap(this.#link, this.#map.getName())) for (const [key] of page) yield keyOfData(key)
+  async *all(): AsyncIterable<{ readonly key: Buffer; readonly writes: PendingWrite[] }> {
+    for await (const page of scanMap(this.#link, this.#map.getName()))
+      for (const [key, record] of page) yield { key: keyOfData(key), writes: parse(record) }
   }
 
   /** Events can be lost, as when a member leaves. */

@@ -10,10 +10,12 @@ import type { MapEnvironment } from '../../load.ts'
 import type { KeyLocks } from '../../standalone/key-locks.ts'
 import type { StoreBackend } from '../../standalone/store/backend.ts'
 import { openMapStore } from '../../standalone/store/open.ts'
+import { lastByKey } from '../../standalone/values.ts'
 import type { DirectEntries } from '../direct-entries.ts'
 import type { IndexedTypes } from '../indexed-types.ts'
 import { SharedLocks } from '../shared-locks.ts'
 import { electionOf } from './election.ts'
+import { Gaps } from './gaps.ts'
 import { Mailbox } from './mailbox.ts'
 import { PendingWrites } from './pending.ts'
 import { StoreRunner } from './store-runner.ts'
@@ -29,11 +31,13 @@ export interface MapParts {
   readonly entries: DirectEntries
   readonly ownLocks: KeyLocks
   readonly types: IndexedTypes
+  readonly membersEvict: boolean
 }
 
 /** The store of a shared map, as one process has it: reads, the initial load, and its turn at the writes. */
 export class SharedStore {
   readonly entries: StoredEntries
+  readonly gaps: Gaps
   isLoaded = false
   readonly #parts: StoredParts
   readonly #notes: RawMap
@@ -43,6 +47,7 @@ export class SharedStore {
   private constructor(parts: StoredParts, notes: RawMap) {
     this.#parts = parts
     this.#notes = notes
+    this.gaps = parts.gaps
     this.entries = new StoredEntries(parts)
   }
 
@@ -53,7 +58,8 @@ export class SharedStore {
     const mailbox = await Mailbox.open(link, notes)
     const loader = await openMapStore(config, { map: name, baseDir })
     const sharedLocks = new SharedLocks(notes, (key) => stringData(`key/${idOf(key)}`), link.settings.timeout)
-    const parts = { ...map, name, config, log, pending, mailbox, loader, sharedLocks }
+    const gaps = new Gaps(notes, map.membersEvict)
+    const parts = { ...map, name, config, log, pending, gaps, mailbox, loader, sharedLocks }
     const store = new SharedStore(parts, notes)
     const lend = async (fence: bigint | undefined): Promise<{ backend: StoreBackend; close(): Promise<void> }> => {
       if (fence === undefined || !isPostgresStore(config)) return { backend: loader, close: async () => {} }
@@ -69,8 +75,19 @@ export class SharedStore {
 
   /** Without keys, it takes those that the store lists. */
   async loadAll(keys: readonly Buffer[] | undefined, replace: boolean): Promise<void> {
-    for await (const page of keys ? [keys] : this.#parts.loader.keyPages())
-      await this.entries.load([...new Map(page.map((key) => [idOf(key), key])).values()], replace)
+    const load = (some: readonly Buffer[]): Promise<unknown> =>
+      this.entries.load(
+        lastByKey(some, (key) => key),
+        replace,
+      )
+    if (keys) return void (await load(keys))
+    await this.gaps.filling(async () => {
+      // A write that is still behind may have been evicted too.
+      const behind: Buffer[] = []
+      for await (const { key } of this.#parts.pending.all()) behind.push(key)
+      await this.entries.load(behind, false)
+      for await (const page of this.#parts.loader.keyPages()) await load(page)
+    })
   }
 
   /** The first process to come loads the map for all. After a failure, the next call starts again. */

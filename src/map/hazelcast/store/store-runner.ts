@@ -124,7 +124,7 @@ export class StoreRunner {
     this.#mustScan = false
     let failure: unknown
     try {
-      if (isScan) for await (const key of pending.keys()) this.#schedule(key)
+      if (isScan) for await (const { key } of pending.all()) this.#schedule(key)
       const due = this.#takeDue(isScan ? Number.POSITIVE_INFINITY : performance.now())
       for (let start = 0; start < due.length; start += KEYS_AT_ONCE) {
         const [rejection] = (await writer.store(due.slice(start, start + KEYS_AT_ONCE))).values()

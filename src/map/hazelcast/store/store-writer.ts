@@ -50,7 +50,7 @@ export class StoreWriter {
   }
 
   async #writeCall(writes: readonly KeyedWrite[]): Promise<void> {
-    const { entries, mailbox, name } = this.#parts
+    const { entries, gaps, mailbox, name } = this.#parts
     let failure: unknown
     try {
       await this.#write(writes)
@@ -61,7 +61,8 @@ export class StoreWriter {
       const code = error instanceof UpsinkError ? error.code : 'UNAVAILABLE'
       failure = new UpsinkError(code, `The store of the map ${name} failed: ${messageOf(error)}`)
       // The store may have taken some, and the next read finds out which.
-      if (code !== 'REJECTED' || writes.length > 1) await allEnded(writes.map(({ key }) => entries.evict(key)))
+      if (code !== 'REJECTED' || writes.length > 1)
+        await gaps.evicting(() => allEnded(writes.map(({ key }) => entries.evict(key))))
     }
     await this.#remove(writes)
     await allEnded(writes.map(({ id }) => mailbox.answer(id, failure)))

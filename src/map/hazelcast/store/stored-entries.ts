@@ -3,8 +3,10 @@ import { scanMap } from '../../../../connectors/hazelcast/scan.ts'
 import { hasCode } from '../../../support/errors.ts'
 import { Mutex } from '../../../support/mutex.ts'
 import { idOf, keyOfId } from '../../keys.ts'
+import type { MapRow } from '../../map-base.ts'
 import { type KeyLocks, pagesOf } from '../../standalone/key-locks.ts'
 import type { StoreBackend } from '../../standalone/store/backend.ts'
+import { hasExpiry } from '../direct-entries.ts'
 import { allEnded, type Decide, type Entries, inChunks, type KeyedEdit, keyOfData } from '../entries.ts'
 import type { IndexedTypes } from '../indexed-types.ts'
 import type { IsHeld, SharedLocks } from '../shared-locks.ts'
@@ -103,7 +105,7 @@ export class StoredEntries implements Entries {
   async clear(): Promise<void> {
     const { entries, loader } = this.#parts
     try {
-      const ids = loader.isWritable ? await this.#allIds() : []
+      const ids = loader.isWritable ? await this.allIds() : []
       for (const page of pagesOf(ids))
         await this.write(
           page.map((id) => ({ key: keyOfId(id), row: undefined })),
@@ -114,14 +116,31 @@ export class StoredEntries implements Entries {
     }
   }
 
-  /** The store comes last, since a pending write may move there meanwhile. */
-  async #allIds(): Promise<string[]> {
-    const { link, name, pending, loader } = this.#parts
-    const ids = new Set<string>()
-    for await (const page of scanMap(link, name)) for (const [key] of page) ids.add(idOf(keyOfData(key)))
-    for await (const key of pending.keys()) ids.add(idOf(key))
-    for await (const page of loader.keyPages()) for (const key of page) ids.add(idOf(key))
-    return [...ids]
+  /** Of the members' entries and of those beyond. */
+  async allIds(): Promise<string[]> {
+    const { link, name } = this.#parts
+    const held = new Set<string>()
+    for await (const page of scanMap(link, name)) for (const [key] of page) held.add(idOf(keyOfData(key)))
+    return [...held, ...(await this.#idsBeyond(held))]
+  }
+
+  /** The entries other than those with these ids. They stay out of the map, so a query evicts nothing. */
+  async *rowsBeyond(known: ReadonlySet<string>): AsyncIterable<MapRow[]> {
+    for (const ids of pagesOf(await this.#idsBeyond(known))) {
+      const keys = ids.map(keyOfId)
+      const rows = await this.#loadLocked(keys, false, () => false)
+      yield keys.flatMap((key, index) => (rows[index] ? { key, row: rows[index] } : []))
+    }
+  }
+
+  /** The store is listed last, since a pending write may move there meanwhile. */
+  async #idsBeyond(known: ReadonlySet<string>): Promise<string[]> {
+    const { pending, loader } = this.#parts
+    const exists = new Map<string, boolean>()
+    for await (const { key, writes } of pending.all()) exists.set(idOf(key), writes.at(-1)?.value !== null)
+    for await (const page of loader.keyPages())
+      for (const id of page.map((key) => idOf(key))) if (!known.has(id) && !exists.has(id)) exists.set(id, true)
+    return [...exists.keys()].filter((id) => exists.get(id) && !known.has(id))
   }
 
   async flush(): Promise<void> {
@@ -155,10 +174,11 @@ export class StoredEntries implements Entries {
 
   /** Drops a key from the map if it does not hold what was last written. */
   reconcile(key: Buffer): Promise<void> {
-    const { ownLocks, sharedLocks, entries, pending } = this.#parts
+    const { ownLocks, sharedLocks, entries, pending, gaps } = this.#parts
     const task = async (): Promise<void> => {
       const [shown, writes] = await Promise.all([entries.peek(key), pending.of(key)])
-      if (shown && writes.length > 0 && String(shown) !== writes[writes.length - 1].value) await entries.evict(key)
+      if (shown && writes.length > 0 && String(shown) !== writes[writes.length - 1].value)
+        await gaps.evicting(() => entries.evict(key))
     }
     return ownLocks.run([idOf(key)], () => sharedLocks.run([{ key }], task))
   }
@@ -187,7 +207,8 @@ export class StoredEntries implements Entries {
   }
 
   async #writeLocked(edits: readonly KeyedEdit[], isQuiet: boolean): Promise<void> {
-    const { entries, pending, mailbox, loader, config } = this.#parts
+    const { entries, pending, mailbox, loader, config, gaps } = this.#parts
+    if (edits.some(hasExpiry)) await gaps.beforeExpiry()
     if (!loader.isWritable) return entries.write(edits)
     const isThrough = isWriteThrough(this.#parts)
     const call = randomUUID()
