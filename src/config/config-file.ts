@@ -13,6 +13,7 @@ import {
   type Scalar,
   visit,
 } from 'yaml'
+import { adoptHazelcastLayout } from '../map/config/hazelcast-layout.ts'
 import { messageOf, UpsinkError } from '../support/errors.ts'
 import { checkConfig, describeProblem, type ParsedConfig, type Problem } from './schema.ts'
 
@@ -58,6 +59,7 @@ export async function loadConfigFile(
   if (syntax.length > 0)
     throw refusal(syntax.map(({ pos, code, message }) => ({ offset: pos[0], text: yamlCause(code, message) })))
 
+  adoptHazelcastLayout(document)
   const { expanded, unset } = expandVariables(document, environment, view)
   const check = (): ReturnType<typeof checkConfig> => {
     try {
