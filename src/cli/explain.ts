@@ -60,7 +60,7 @@ function describe(answer: Answer): string {
   const verdict =
     liveRowCount === 0
       ? `${subject} has no row: none was added, or all were retracted.`
-      : `${subject} has ${countOf(liveRowCount, 'live row')}, and shows the one that was added last.${cut}`
+      : `${subject} has ${countOf(liveRowCount, 'live row')}${liveRowCount > 1 ? ', and shows the one that was added last' : ''}.${cut}`
   const hasTimes = liveRows.some(({ sourceTime }) => sourceTime)
   const rows = liveRows.toReversed().map(({ isVisible, position, sourceTime = '', row }) => ({
     STATE: isVisible ? 'visible' : 'hidden',

@@ -22,10 +22,6 @@ interface Options extends InputFlags {
 }
 
 const STANDARD_OUTPUT = '-'
-const DESTINATIONS = `    # destinations:
-    #   latest: { type: kafka, topic: my.latest }
-    #   warehouse: { type: postgres, url: "\${DATABASE_URL}" }
-`
 
 export async function init(paths: string[], options: Options): Promise<void> {
   const { output, force } = options
@@ -41,7 +37,7 @@ export async function init(paths: string[], options: Options): Promise<void> {
   const draft = new Draft()
   await draftKafka(draft, options)
   const names = draftSinks(draft, sample, options)
-  const text = `${schemaComment(output)}${draft}${DESTINATIONS}`
+  const text = `${schemaComment(output)}${draft}${destinationsComment(names[names.length - 1])}`
   if (output === STANDARD_OUTPUT) await print(text)
   else {
     await writeFile(output, text, { flag: force ? 'w' : 'wx' }).catch((error: NodeJS.ErrnoException) => {
@@ -58,6 +54,14 @@ export async function init(paths: string[], options: Options): Promise<void> {
       : [`Wrote ${output}. Next: upsink run${output === DEFAULT_CONFIG ? '' : ` -c ${output}`}`]),
   ]
   process.stderr.write(`${lines.join('\n')}\n`)
+}
+
+/** It follows the last sink, and works as it is once uncommented. */
+function destinationsComment(sink: string): string {
+  return `    # destinations:
+    #   latest: { type: kafka, topic: ${sink}.latest }
+    #   warehouse: { type: postgres, url: "\${DATABASE_URL}", table: ${JSON.stringify(sink)} }
+`
 }
 
 /** Gives completion in editors that use the YAML language server. */

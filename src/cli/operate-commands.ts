@@ -51,7 +51,7 @@ export function addOperateCommands(program: Command): void {
     .addHelpText('after', examples('restore orders orders.backup'))
     .action(async (sink, file, options) => (await import('./backup.ts')).restore(sink, file, options))
 
-  operating(program, 'rewrite-segments <sink>', "write a sink's segments again from its state, which ends their past")
+  operating(program, 'rewrite-segments <sink>', "check a sink's segments, and replace damaged ones from its state")
     .addHelpText('after', examples('rewrite-segments orders'))
     .action(async (sink, options) => (await operate()).rewriteSegments(sink, options))
 }

@@ -54,7 +54,10 @@ export async function replaySettings(flags: ReplayFlags): Promise<ReplaySettings
 function fromFlags({ format, key, match, tables, types, keyColumn, sink }: ReplayFlags): ReplaySettings {
   if (sink !== undefined) throw new UpsinkError('CONFIG', '--sink needs -c with the config that has it.')
   if (format === 'changelog-json' && !key)
-    throw new UpsinkError('CONFIG', 'changelog-json names no key: give --key, or another --format.')
+    throw new UpsinkError(
+      'CONFIG',
+      'changelog-json names no key: give --key, or another --format, such as debezium-json. To find out both: upsink init FILE --output -',
+    )
   return {
     sink: { ...DEFAULT_SINK, key, match, tables },
     format: {

@@ -1,20 +1,21 @@
 import { randomUUID } from 'node:crypto'
 import { existsSync, readdirSync } from 'node:fs'
-import type { IncomingMessage } from 'node:http'
+import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http'
 import { join, resolve } from 'node:path'
 import { text } from 'node:stream/consumers'
-import { Caller, lastWordsIn, NoAnswer } from '../server/caller.ts'
+import { brokeOff, linesOf } from '../client/answer-lines.ts'
+import { Caller, NoAnswer } from '../server/caller.ts'
 import { type ServerSettings, serverSchema } from '../server/config.ts'
 import { urlOf } from '../server/listener.ts'
 import type { Service } from '../service/service.ts'
 import { StateFolder } from '../state/state-folder.ts'
-import { hasCode, messageOf, UpsinkError } from '../support/errors.ts'
+import { hasCode, UpsinkError } from '../support/errors.ts'
 import { loadServiceConfig, requireSink, type ServiceConfig } from './service-config.ts'
 
 const ANY_ADDRESS: Readonly<Record<string, string>> = { '0.0.0.0': '127.0.0.1', '::': '::1' }
 /** A table takes its columns' widths from its first page. */
 const PAGE_LINES = 1000
-const PAGE_CHARACTERS = 2 ** 20
+const PAGE_BYTES = 2 ** 20
 
 export type Query = Readonly<Record<string, string | number | readonly string[] | undefined>>
 
@@ -44,7 +45,7 @@ export class ServiceClient {
     method: string,
     parts: readonly string[],
     query: Query = {},
-    headers: Record<string, string> = {},
+    headers: OutgoingHttpHeaders = {},
   ): Promise<IncomingMessage> {
     const search = new URLSearchParams()
     for (const [name, values = []] of Object.entries(query))
@@ -68,35 +69,16 @@ export class ServiceClient {
   /** An answer of many lines. */
   async *pages(method: string, parts: readonly string[], query?: Query): AsyncGenerator<string[]> {
     let page: string[] = []
-    let characters = 0
+    let bytes = 0
     for await (const lines of linesOf(await this.call(method, parts, query))) {
-      page = page.concat(lines)
-      for (const line of lines) characters += line.length
-      if (page.length < PAGE_LINES && characters < PAGE_CHARACTERS) continue
+      page = page.concat(lines.map(String))
+      for (const line of lines) bytes += line.length
+      if (page.length < PAGE_LINES && bytes < PAGE_BYTES) continue
       yield page
       page = []
-      characters = 0
+      bytes = 0
     }
     if (page.length > 0) yield page
-  }
-}
-
-export function brokeOff(cause: unknown): never {
-  throw new UpsinkError('STOPPED', `The answer broke off (${messageOf(cause)}); the service's log says why.`, { cause })
-}
-
-/** Whole lines, as they come. Unlike readline's, they end at line feeds alone. */
-export async function* linesOf(response: IncomingMessage): AsyncGenerator<string[]> {
-  let rest = ''
-  try {
-    for await (const chunk of response.setEncoding('utf8')) {
-      const lines = (chunk as string).split('\n')
-      lines[0] = rest + lines[0]
-      rest = lines.pop() as string
-      if (lines.length > 0) yield lines
-    }
-  } catch (error) {
-    throw lastWordsIn(rest) ?? brokeOff(error)
   }
 }
 

@@ -1,12 +1,10 @@
-import type { IncomingMessage } from 'node:http'
-import { Refused } from '../server/caller.ts'
-import { HEARTBEAT_MS } from '../server/heartbeat.ts'
-import { Backoff } from '../support/backoff.ts'
-import { hasCode, messageOf, UpsinkError } from '../support/errors.ts'
+import { linesOf } from '../client/answer-lines.ts'
+import { followEvents } from '../client/follow-events.ts'
+import { messageOf, UpsinkError } from '../support/errors.ts'
 import { changeCells } from './change-cells.ts'
 import { harmless } from './harmless.ts'
 import { onStopSignal } from './output.ts'
-import { linesOf, type ServiceClient, withSinkOrMap } from './service-client.ts'
+import { type ServiceClient, withSinkOrMap } from './service-client.ts'
 import { printPages } from './text-table.ts'
 
 interface Options {
@@ -15,14 +13,12 @@ interface Options {
   readonly json?: boolean
 }
 
-const RETRY = { baseMs: 100, multiplier: 2, maxMs: 2000, jitter: 0.2 }
-
 export function tail(sink: string, { config, json, limit = Number.POSITIVE_INFINITY }: Options): Promise<void> {
   return withSinkOrMap(config, sink, async (client) => {
     if (client.offline)
       throw new UpsinkError('CONFIG', 'No service is running, so nothing changes. Start it with: upsink run')
     const stopped = new Promise<void>(onStopSignal)
-    const pages = upTo(limit, new Follower(client, sink).changes())
+    const pages = upTo(limit, changesOf(client, sink))
     await Promise.race([stopped, printPages(pages, json ? undefined : changeCells)])
   })
 }
@@ -37,53 +33,28 @@ async function* upTo(limit: number, pages: AsyncIterable<string[]>): AsyncGenera
   }
 }
 
-/** Follows a sink's server-sent events over lost connections, with none missed or repeated, or else fails. */
-class Follower {
-  readonly #client: ServiceClient
-  readonly #sink: string
-  readonly #backoff = new Backoff(RETRY)
-  #lastId: string | undefined
-
-  constructor(client: ServiceClient, sink: string) {
-    this.#client = client
-    this.#sink = sink
-  }
-
-  async *changes(): AsyncGenerator<string[]> {
-    for (;;) {
-      let cause = 'The stream has ended.'
-      try {
-        const headers = this.#lastId === undefined ? undefined : { 'last-event-id': this.#lastId }
-        const response = await this.#client.call('GET', [this.#sink, 'changes'], {}, headers)
-        process.stderr.write(`Following ${this.#sink}.\n`)
-        this.#backoff.reset()
-        yield* this.#eventsOf(response)
-      } catch (error) {
-        const mayPass = error instanceof Refused ? error.status >= 500 : hasCode(error, 'STOPPED')
-        if (this.#lastId === undefined || !mayPass) throw error
-        cause = messageOf(error)
-      }
-      if (this.#backoff.failures === 0) process.stderr.write(`${harmless(cause)} Trying again.\n`)
-      await this.#backoff.wait(new AbortController().signal)
-    }
-  }
-
-  async *#eventsOf(response: IncomingMessage): AsyncGenerator<string[]> {
-    response.setTimeout(4 * HEARTBEAT_MS, () => response.destroy(new Error('the service has fallen silent')))
-    let event: Record<string, string> = {}
-    for await (const lines of linesOf(response)) {
-      const changes: string[] = []
-      for (const line of lines) {
-        const [, field, value] = /^([^:]*):? ?(.*)$/s.exec(line) as RegExpExecArray
-        event[field] = value
-        if (line !== '') continue
-        this.#lastId = event.id ?? this.#lastId
-        if (event.data && event.event === undefined) changes.push(event.data)
-        if (event.event === 'reset')
-          process.stderr.write(`All entries of ${this.#sink} may have changed: ${harmless(event.data)}\n`)
-        event = {}
-      }
-      if (changes.length > 0) yield changes
-    }
+/** Goes on over lost connections, with no change missed or repeated, or else fails. */
+async function* changesOf(client: ServiceClient, sink: string): AsyncGenerator<string[]> {
+  const say = (words: string): void => void process.stderr.write(`${harmless(words)}\n`)
+  let hasOpened = false
+  const pages = followEvents({
+    resumes: true,
+    signal: new AbortController().signal,
+    async *connect(headers, silenceMs) {
+      yield* linesOf(await client.call('GET', [sink, 'changes'], {}, headers), silenceMs)
+    },
+    onOpen() {
+      hasOpened = true
+      say(`Following ${sink}.`)
+    },
+    onLost(cause, isNews) {
+      if (!hasOpened) throw cause
+      if (isNews) say(`${messageOf(cause)} Trying again.`)
+    },
+  })
+  for await (const events of pages) {
+    for (const { name, data } of events) if (name === 'reset') say(`All entries of ${sink} may have changed: ${data}`)
+    const changes = events.filter(({ name }) => name === 'message').map(({ data }) => data.toString())
+    if (changes.length > 0) yield changes
   }
 }

@@ -1,11 +1,10 @@
 import type { IncomingMessage } from 'node:http'
 import type { Logger } from 'pino'
 import { stringifyValue } from '../changelog/values.ts'
-import { type Call, type Caller, lastWordsIn, NoAnswer, Refused } from '../server/caller.ts'
-import { messageOf, UpsinkError } from '../support/errors.ts'
+import { type Call, type Caller, NoAnswer, Refused } from '../server/caller.ts'
+import { UpsinkError } from '../support/errors.ts'
+import { linesOf } from './answer-lines.ts'
 import { CLIENT_PATH, type Read } from './protocol.ts'
-
-const NEWLINE = 0x0a
 
 /** The way to a service, through any of its instances. */
 export class Link {
@@ -41,33 +40,18 @@ export class Link {
     return all.flat()
   }
 
-  /** The answer's lines, as they come. It fails if the server is silent for longer than `silenceMs` while it is awaited. */
-  async *lines(call: Call, silenceMs = this.#timeoutMs): AsyncGenerator<Buffer[]> {
-    const response = await this.#answer(call)
-    const chunks: AsyncIterator<Buffer> = response[Symbol.asyncIterator]()
-    let rest: Buffer[] = []
+  async *lines({ signal, ...call }: Call, silenceMs = this.#timeoutMs): AsyncGenerator<Buffer[]> {
+    // The caller's signal may outlive any number of calls, so none of them leaves a listener on it.
+    const ending = new AbortController()
+    const end = (): void => ending.abort(signal?.reason)
+    signal?.addEventListener('abort', end)
     try {
-      for (;;) {
-        const timer = setTimeout(() => response.destroy(new Error('the server is silent')), silenceMs)
-        const { done, value: chunk } = await chunks.next().finally(() => clearTimeout(timer))
-        if (done) return
-        rest.push(chunk)
-        if (!chunk.includes(NEWLINE)) continue
-        const [bytes, lines] = [Buffer.concat(rest), [] as Buffer[]]
-        let start = 0
-        for (let end = bytes.indexOf(NEWLINE); end >= 0; start = end + 1, end = bytes.indexOf(NEWLINE, start))
-          lines.push(bytes.subarray(start, end))
-        rest = [bytes.subarray(start)]
-        yield lines
-      }
+      yield* linesOf(await this.#answer({ ...call, signal: ending.signal }), silenceMs)
     } catch (error) {
       this.#closing.signal.throwIfAborted()
-      throw (
-        lastWordsIn(Buffer.concat(rest).toString()) ??
-        new UpsinkError('UNAVAILABLE', `The answer broke off: ${messageOf(error)}`, { cause: error })
-      )
+      throw error
     } finally {
-      if (!response.readableEnded) response.destroy()
+      signal?.removeEventListener('abort', end)
     }
   }
 

@@ -97,9 +97,3 @@ async function refusalIn(response: IncomingMessage, url: string): Promise<Refuse
     return new Refused(status, 'STOPPED', `${url} answers ${status}, and not as upsink does.`)
   return new Refused(status, code ?? (status === 400 || status === 401 ? 'CONFIG' : 'STOPPED'), error)
 }
-
-/** A server that fails in the middle of its lines says why in place of the next. Takes what followed the last line feed. */
-export function lastWordsIn(rest: string): UpsinkError | undefined {
-  const [, message, code] = /^\{"error":(".*"),"code":"([A-Z_]+)"\}$/.exec(rest) ?? []
-  return message ? new UpsinkError(code as ErrorCode, `The answer broke off. ${JSON.parse(message)}`) : undefined
-}

@@ -1,0 +1,39 @@
+import type { IncomingMessage } from 'node:http'
+import { type ErrorCode, messageOf, UpsinkError } from '../support/errors.ts'
+
+const NEWLINE = 0x0a
+
+/** An answer's whole lines, as they come. It fails if the server is silent for longer than `silenceMs` while it is awaited. */
+export async function* linesOf(response: IncomingMessage, silenceMs?: number): AsyncGenerator<Buffer[]> {
+  const chunks: AsyncIterator<Buffer> = response[Symbol.asyncIterator]()
+  let rest: Buffer[] = []
+  try {
+    for (;;) {
+      const timer = silenceMs && setTimeout(() => response.destroy(new Error('the server is silent')), silenceMs)
+      const { done, value: chunk } = await chunks.next().finally(() => clearTimeout(timer))
+      if (done) return
+      rest.push(chunk)
+      if (!chunk.includes(NEWLINE)) continue
+      const [bytes, lines] = [Buffer.concat(rest), [] as Buffer[]]
+      let start = 0
+      for (let end = bytes.indexOf(NEWLINE); end >= 0; start = end + 1, end = bytes.indexOf(NEWLINE, start))
+        lines.push(bytes.subarray(start, end))
+      rest = [bytes.subarray(start)]
+      yield lines
+    }
+  } catch (error) {
+    throw lastWordsIn(Buffer.concat(rest).toString()) ?? brokeOff(error)
+  } finally {
+    if (!response.readableEnded) response.destroy()
+  }
+}
+
+export function brokeOff(cause: unknown): never {
+  throw new UpsinkError('UNAVAILABLE', `The answer broke off: ${messageOf(cause)}.`, { cause })
+}
+
+/** A server that fails in the middle of its lines says why in place of the next. Takes what followed the last line feed. */
+function lastWordsIn(rest: string): UpsinkError | undefined {
+  const [, message, code] = /^\{"error":(".*"),"code":"([A-Z_]+)"\}$/.exec(rest) ?? []
+  return message ? new UpsinkError(code as ErrorCode, `The answer broke off. ${JSON.parse(message)}`) : undefined
+}
