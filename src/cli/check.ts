@@ -7,6 +7,7 @@ import { checkCoordination } from '../coordination/findings.ts'
 import { RESTORES_SEMAPHORE, storeLockName } from '../coordination/names.ts'
 import { isLockShared } from '../coordination/placement.ts'
 import { mapNeeds, mapsOf } from '../map/config/needs.ts'
+import { limitWarning } from '../map/store/settings.ts'
 import { print } from './output.ts'
 
 /** What stands in the way of a start is an error. What is only unwise, or out of reach just now, is a warning. */
@@ -24,6 +25,7 @@ export async function check({ config: path }: { config: string }): Promise<void>
         'That lock has no fence, and each half of a split cluster grants it.',
     )
   }
+  warnings.push(...mapsOf(config).flatMap(({ name, map }) => limitWarning(name, map) ?? []))
   if (shared.length > 0) {
     const names = shared.map(({ name }) => name).join(', ')
     reports.push(`The members must run with what "upsink hazelcast-config" writes, for the options of: ${names}.`)

@@ -11,6 +11,7 @@ import type { MapStats } from '../map.ts'
 import type { MapRow } from '../map-base.ts'
 import { MemoryMap } from '../memory-map.ts'
 import { rowFilter } from '../query/filter.ts'
+import type { PagePicker } from '../query/paging.ts'
 import type { Predicate } from '../query/predicate.ts'
 import type { DropCause } from '../store/entry-store.ts'
 import type { MapHome } from './disk/durability.ts'
@@ -141,9 +142,9 @@ export class KeptMap<V, K> extends MemoryMap<V, K> {
   }
 
   /** @internal */
-  override async *rows(predicate: Predicate | undefined): AsyncGenerator<MapRow[]> {
+  override async *rows(predicate: Predicate | undefined, picker?: PagePicker<MapRow>): AsyncGenerator<MapRow[]> {
     const { loader, keeper } = this
-    if (!loader || !keeper.store) return yield* super.rows(predicate)
+    if (!loader || !keeper.store) return yield* super.rows(predicate, picker)
     await loader.whenLoaded()
     const { wholeAtGaps } = keeper.store
     const given = new Set<string>()
