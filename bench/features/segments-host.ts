@@ -41,6 +41,7 @@ export async function loadedSegments(dir: string, rowCount: number, caches: Segm
     ...{ sink: 'orders', shard: 0, stateId: 'bench', epoch: 1, isRebuilt: false, dir, log, clock: systemClock },
     ...{ table: notUsed, freeze: notUsed, caughtUp: notUsed, deadLetter: notUsed, holdIntake: () => () => undefined },
     durable$,
+    firstSequence: 1,
     commitAfter: notUsed,
     read: async () => unread.splice(0),
     bytesAfter: () => 0,

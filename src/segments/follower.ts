@@ -164,7 +164,6 @@ export class Follower {
     while (this.#sequence < target) {
       if (this.#isFull) await this.#flush()
       const entries = await this.#host.read(this.#sequence, Math.min(READ_BYTES, shelf.caches.recentShareBytes))
-      if (entries[0]?.sequence !== this.#sequence + 1) return this.#takeImage()
       const bytesBefore = this.#recent.sizeBytes
       for (const { sequence, timeMs, changes } of entries) {
         if (sequence > target) break

@@ -21,6 +21,10 @@ import {
 export interface SegmentsHost extends OutboxHost {
   /** The last epoch before this one in which the shard made a commit. Without it, any epoch may have. */
   readonly lastWritingEpoch?: number | undefined
+  /** Whether commits have their net changes also while segments are not open, as in a cluster. */
+  readonly hasAllNetChanges?: boolean
+  /** The oldest commit that the journal still has. */
+  readonly firstSequence: number
   /** Makes a commit, if need be an empty one, whose time is later than this. Resolves once it is durable. */
   commitAfter(timeMs: number): Promise<void>
 }
@@ -172,7 +176,9 @@ export class Shelf {
 /** Commits that were made with segments off have no net changes, or have left the journal. */
 function continues(manifest: Manifest, host: SegmentsHost, durableSequence: number): boolean {
   if (manifest.stateId !== host.stateId || manifest.sequence > durableSequence) return false
-  return manifest.sequence === durableSequence || (host.lastWritingEpoch ?? host.epoch - 1) <= manifest.epoch
+  if (manifest.sequence === durableSequence) return true
+  if (manifest.sequence + 1 < host.firstSequence) return false
+  return host.hasAllNetChanges || (host.lastWritingEpoch ?? host.epoch - 1) <= manifest.epoch
 }
 
 function laterOf(a: number | null, b: number | null): number | null {

@@ -56,8 +56,13 @@ export class LocalShard {
     const { table } = this
     // The change is empty, but without one there would be no commit.
     const commitAfter = (timeMs: number): Promise<void> => table.change(() => table.shard.commitAfter(timeMs))
-    const host = { ...this.host('segments'), commitAfter }
-    this.segments = await openSegments(host)
+    this.segments = await openSegments({
+      ...this.host('segments'),
+      commitAfter,
+      firstSequence: table.shard.log.firstSequence,
+      // Only a cluster's shards have a bookmark.
+      hasAllNetChanges: table.shard.bookmark !== undefined,
+    })
   }
 
   get trustedTable(): Table {

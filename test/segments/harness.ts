@@ -21,6 +21,7 @@ export function cachesOf(settings: SegmentCacheSettings = {}, budgetBytes = 2 **
 export class Host extends FakeHost {
   override dir = join(scratchDir({ inMemory: true }), 'segments')
   lastWritingEpoch: number | undefined
+  hasAllNetChanges = false
   readonly timers = new Set<{ atMs: number; ring: () => void }>()
   override readonly clock = {
     nowMs: () => this.nowMs,
@@ -64,6 +65,8 @@ export class Host extends FakeHost {
     const life = this.dir
     return {
       ...{ sink, shard, stateId, epoch, lastWritingEpoch, isRebuilt, dir, log, clock, durable$ },
+      hasAllNetChanges: this.hasAllNetChanges,
+      firstSequence: this.released + 1,
       table: () => this.table(),
       read: (sequence: number, maxBytes: number) => this.read(sequence, maxBytes),
       bytesAfter: (sequence: number) => this.bytesAfter(sequence),

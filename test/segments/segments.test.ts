@@ -261,6 +261,7 @@ describe('history that this shard lacks', () => {
 
   test.each<[string, (host: Host) => void]>([
     ['segments were off', (host) => host.epoch++],
+    ['the journal lacks commits', () => undefined],
     ['the state was replaced', (host) => Object.assign(host, { stateId: 'state-2' })],
   ])('%s', async (_, interrupt) => {
     const host = new Host()
@@ -273,6 +274,14 @@ describe('history that this shard lacks', () => {
     expect(await rowsOf(segments, {}, host.nowMs)).toEqual(['{"id":1,"v":"b"}'])
     await expect(segments.get(keyOf(1), host.nowMs - 1)).rejects.toMatchObject(lost(host.nowMs))
     expect(host.files()).toHaveLength(1)
+  })
+
+  test("a cluster's copy that took in commits before its segments were open loses none", async () => {
+    const host = Object.assign(new Host(), { hasAllNetChanges: true })
+    await (await host.segments()).close()
+    host.epoch++
+    for (const v of ['a', 'b']) host.commit(put(1, v))
+    expect(await valueAt(await host.segments(), 1, host.nowMs - 1)).toBe('a')
   })
 
   test('a start that was killed before it committed loses none', async () => {
