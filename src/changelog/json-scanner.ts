@@ -21,7 +21,8 @@ export const BACKSLASH = 0x5c
 const ZERO = 0x30
 const HIGH_BITS = 0x80808080 | 0
 const [NULL_WORD, TRUE_WORD, ALSE_WORD] = ['null', 'true', 'alse'].map((word) => Buffer.from(word).readInt32LE())
-const [NUMBER_SEED, ARRAY_SEED] = [0x3c6ef372, 0x1b873593]
+const NUMBER_SEED = 0x3c6ef372
+export const ARRAY_SEED = 0x1b873593
 /** Multiplying by this undoes multiplying by 11, in 32 bits. */
 export const INVERSE_OF_11 = 0xba2e8ba3 | 0
 const SHORT_STRING_BYTES = 48

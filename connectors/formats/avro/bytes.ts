@@ -3,6 +3,7 @@ import { badData } from '../../../src/support/errors.ts'
 import type { Count } from '../types/times.ts'
 
 const MOST_EMPTY_ITEMS = 1024
+const HIGH_BITS = 0x80808080 | 0
 const NOTHING = Buffer.alloc(0)
 
 /** What `nullByteOf` gives for a type that is no union with null. */
@@ -14,9 +15,9 @@ export function nullByteOf(nullBranch: number): number {
 }
 
 /** The byte that chooses between the two types of a union. */
-export function choiceAt(bytes: Buffer, at: number, end: number): number {
-  const byte = at < end ? bytes[at] : 0x80
-  if ((byte & ~2) !== 0) throw badChoice(countAt(bytes, at, end), 2)
+export function choiceAt(view: DataView, at: number, end: number): number {
+  const byte = at < end ? view.getUint8(at) : 0x80
+  if ((byte & ~2) !== 0) throw badChoice(countAt(view, at, end), 2)
   return byte
 }
 
@@ -24,27 +25,32 @@ export function choiceAt(bytes: Buffer, at: number, end: number): number {
 export const lastCount = { end: 0 }
 
 /** An int or a long, which is a zigzag varint. Past the safe integers it is only near the value. */
-export function countAt(bytes: Buffer, start: number, end: number): number {
-  let at = start
-  let bits = 0
-  for (let shift = 0; shift < 28 && at < end; shift += 7) {
-    const byte = bytes[at++]
-    bits |= (byte & 0x7f) << shift
-    if (byte < 0x80) {
-      lastCount.end = at
-      return (bits >> 1) ^ -(bits & 1)
-    }
-  }
-  return longCountAt(bytes, at, end, bits)
+export function countAt(view: DataView, start: number, end: number): number {
+  // Lengths differ at random, so four bytes are taken apart at once, with no branch to guess wrong.
+  const word = start + 4 <= end ? view.getInt32(start, true) : lastWord(view, start, end)
+  const stops = ~word & HIGH_BITS
+  const mask = stops ^ ((stops - 1) | 0)
+  const own = word & mask
+  const bits = (own & 0x7f) | ((own >> 1) & 0x3f80) | ((own >> 2) & 0x1fc000) | ((own >> 3) & 0xfe00000)
+  if (stops === 0) return longCountAt(view, start + 4, end, bits)
+  lastCount.end = (start + 4 - (Math.clz32(mask) >> 3)) | 0
+  return (bits >> 1) ^ (0 - (bits & 1))
+}
+
+/** Pads with bytes that say that more follows. */
+function lastWord(view: DataView, start: number, end: number): number {
+  let word = HIGH_BITS
+  for (let at = end - 1; at >= start; at--) word = (word << 8) | view.getUint8(at)
+  return word
 }
 
 /** `low` has the first 28 bits. */
-function longCountAt(bytes: Buffer, start: number, end: number, low: number): number {
+function longCountAt(view: DataView, start: number, end: number, low: number): number {
   let at = start
   let high = 0
   for (let scale = 1, byte = 0x80; byte >= 0x80; scale *= 0x80) {
     if (at >= end) throw cutShort()
-    byte = bytes[at++]
+    byte = view.getUint8(at++)
     high += (byte & 0x7f) * scale
     if (high >= 2 ** 36 || at - start > 6) throw badData('not valid Avro: a number has more than 64 bits')
   }
@@ -85,7 +91,7 @@ export class AvroBytes {
   /** An int or a long. */
   count(): Count {
     const { bytes, at } = this
-    const count = countAt(bytes, at, this.end)
+    const count = countAt(this.view, at, this.end)
     this.at = lastCount.end
     return Math.abs(count) < Number.MAX_SAFE_INTEGER ? count : exactCount(bytes, at, this.at)
   }

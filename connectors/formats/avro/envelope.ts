@@ -55,7 +55,7 @@ export class AvroEnvelopes implements Format {
     this.#events.source.clear()
     for (let i = 0; i < plan.parts.length; i++) {
       const { nullByte, isBefore, image, readOp, step } = plan.parts[i]
-      if (nullByte !== NEVER_NULL && choiceAt(bytes, avro.at++, valueEnd) === nullByte) continue
+      if (nullByte !== NEVER_NULL && choiceAt(avro.view, avro.at++, valueEnd) === nullByte) continue
       if (image !== undefined) {
         const row = image.read(avro)
         if (isBefore) before = row

@@ -1,22 +1,53 @@
 import { isUtf8 } from 'node:buffer'
-import { QUOTE } from '../../../src/changelog/json-scanner.ts'
+import { JsonScanner, QUOTE } from '../../../src/changelog/json-scanner.ts'
 import { type ByteWriter, sliceOf } from '../../../src/support/bytes.ts'
 import { badData } from '../../../src/support/errors.ts'
 import { writeAscii } from '../types/digits.ts'
-import { lastPut, putText, SPARE_BYTES } from './putting.ts'
+import type { AvroBytes } from './bytes.ts'
+import { lastPut, putInteger, putText, SPARE_BYTES } from './putting.ts'
 
 const ESCAPES = Array.from({ length: 0x80 }, (_, byte) => {
   const spelled = JSON.stringify(String.fromCharCode(byte)).slice(1, -1)
   return spelled.length > 1 ? spelled : undefined
 })
 
-/** Writes UTF-8 as a JSON string. */
-export function writeJsonString(from: DataView, start: number, end: number, out: ByteWriter): void {
+/** Takes one Avro value, writes the JSON that a row holds for it, and gives the hash that a scan of that would. */
+export type Transcode = (avro: AvroBytes, out: ByteWriter, depth: number) => number
+
+const json = new JsonScanner()
+
+/** For the scalars that are too rare to hash as they are written. */
+export function scanned(write: (avro: AvroBytes, out: ByteWriter) => void): Transcode {
+  return (avro, out) => {
+    const start = out.length
+    write(avro, out)
+    return json.reset(out.bytes, start, out.length).skipValue()
+  }
+}
+
+export const transcodeString: Transcode = (avro, out) => writeJsonString(avro.view, avro.takeSized(), avro.at, out)
+
+export const transcodeInteger: Transcode = (avro, out) => {
+  const count = avro.count()
+  const start = out.length
+  if (typeof count !== 'number') {
+    writeAscii(String(count), out)
+    return json.reset(out.bytes, start, out.length).skipValue()
+  }
+  out.reserve(SPARE_BYTES)
+  const hash = putInteger(count, out.view, start)
+  out.length = lastPut.end
+  return hash
+}
+
+/** Writes UTF-8 as a JSON string, and gives its hash. */
+export function writeJsonString(from: DataView, start: number, end: number, out: ByteWriter): number {
   const at = out.reserve(end - start + SPARE_BYTES)
-  putText(from, start, end, out.view, at)
-  if (!lastPut.isAscii) requireUtf8(from, start, end)
-  out.length = lastPut.needsEscapes ? at : lastPut.end
-  if (lastPut.needsEscapes) writeEscaped(from, start, end, out)
+  const hash = putText(from, start, end, out.view, at)
+  if (lastPut.highBits !== 0) requireUtf8(from, start, end)
+  out.length = lastPut.escapes !== 0 ? at : lastPut.end
+  if (lastPut.escapes !== 0) writeEscaped(from, start, end, out)
+  return hash
 }
 
 export function requireUtf8(view: DataView, start: number, end: number): void {

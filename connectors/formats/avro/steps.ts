@@ -23,17 +23,17 @@ export function recordStep(fields: readonly AvroField[], stepOf: (field: AvroFie
     return { nullByte: nullByteOf(nullBranch), isSized, step }
   })
   return (avro) => {
-    const { bytes, end } = avro
+    const { bytes, view, end } = avro
     let { at } = avro
     for (let i = 0; i < plans.length; i++) {
       const { nullByte, isSized, step } = plans[i]
-      if (nullByte !== NEVER_NULL && choiceAt(bytes, at++, end) === nullByte) continue
+      if (nullByte !== NEVER_NULL && choiceAt(view, at++, end) === nullByte) continue
       if (step !== undefined) {
         avro.at = at
         step(avro)
         at = avro.at
       } else if (isSized) {
-        const length = countAt(bytes, at, end)
+        const length = countAt(view, at, end)
         if (length < 0 || length > end - lastCount.end) throw badLength(length)
         at = (lastCount.end + length) | 0
       } else at = countEnd(bytes, at, end)

@@ -1,5 +1,7 @@
+import avro from 'avsc'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { countAt, lastCount } from '../../../connectors/formats/avro/bytes.ts'
 import { lastPut, putInteger, putText, SPARE_BYTES } from '../../../connectors/formats/avro/putting.ts'
 import { JsonReader } from '../../../src/changelog/json-reader.ts'
 import { viewOf } from '../../../src/support/bytes.ts'
@@ -32,11 +34,26 @@ test('a text is put between quotes, with the hash of a scan and what it needs', 
       const out = Buffer.alloc(from.length + SPARE_BYTES)
       const hash = putText(viewOf(from), 4, from.length, viewOf(out), 0)
       expect([out.toString('utf8', 0, lastPut.end), hash]).toEqual([`"${text}"`, scannedHash(JSON.stringify(text))])
-      expect(lastPut).toMatchObject({
+      expect({ isAscii: lastPut.highBits === 0, needsEscapes: lastPut.escapes !== 0 }).toEqual({
         isAscii: Buffer.byteLength(text) === text.length,
         needsEscapes: JSON.stringify(text) !== `"${text}"`,
       })
     }),
     SEEDED,
+  )
+})
+
+test('a count is read as avsc wrote it, and never from past the end', () => {
+  const long = avro.Type.forSchema('long')
+  const counts = fc.tuple(fc.integer({ min: -(2 ** 51), max: 2 ** 51 }), fc.nat(51))
+  fc.assert(
+    fc.property(counts, fc.uint8Array({ maxLength: 5 }), ([wide, shift], after) => {
+      const count = Math.floor(wide / 2 ** shift)
+      const own = long.toBuffer(count)
+      const view = viewOf(Buffer.concat([own, after]))
+      expect([countAt(view, 0, view.byteLength), lastCount.end]).toEqual([count, own.length])
+      expect(() => countAt(view, 0, own.length - 1)).toThrow('the message ends before its schema does')
+    }),
+    { ...SEEDED, numRuns: 1000 },
   )
 })
