@@ -1,10 +1,9 @@
 import { resolve } from 'node:path'
 import { defineConfig, type RolldownOptions } from 'rolldown'
+import { CORE, constantBindings } from './bundling.ts'
 import { dashboardBuild } from './src/dashboard/page/build.ts'
 
-/** The modules that every message passes through. */
-const CORE = /[\\/](strategies|src[\\/](support|changelog|state|materializer|normalize|pipeline))[\\/]/
-/** Those of them that `upsink/client` needs. It must share their classes with the library, and not load LevelDB. */
+/** Those of the core's modules that `upsink/client` needs. It must share their classes with the library, and not load LevelDB. */
 const ROWS = /[\\/]src[\\/](support|changelog|state[\\/](arena|memory-budget|pieces))[\\/.]/
 const PACKAGE = /^[^./](?!:[\\/])/
 
@@ -15,6 +14,7 @@ function bundle(name: string, entries: string[], inlined: string[]): RolldownOpt
     platform: 'node',
     // Of the builds of RxJS, only this one lets unused operators be left out.
     resolve: { alias: inlined.includes('rxjs') ? { rxjs: resolve('node_modules/rxjs/dist/esm/index.js') } : {} },
+    plugins: [constantBindings()],
     logLevel: 'warn',
     // What the library has loaded already, a command may still load late.
     checks: { ineffectiveDynamicImport: false },
