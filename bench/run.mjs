@@ -13,7 +13,7 @@ const ownPlaces = {
       .replaceAll('import.meta.dirname', JSON.stringify(dirname(id))),
 }
 
-async function load(url) {
+async function load(url, plugins = [constantBindings()], groups = [{ name: 'core', test: CORE }]) {
   const input = fileURLToPath(url)
   const dir = fileURLToPath(new URL(`../dist/bench/${basename(input, '.ts')}`, import.meta.url))
   await build({
@@ -21,12 +21,13 @@ async function load(url) {
     platform: 'node',
     logLevel: 'warn',
     external: (id) => !id.startsWith('.') && !isAbsolute(id),
-    plugins: [ownPlaces],
-    output: { dir },
+    plugins: [ownPlaces, ...plugins],
+    output: { dir, codeSplitting: { groups } },
   })
   return import(pathToFileURL(`${dir}/entry.js`).href)
 }
 
+const { CORE, constantBindings } = await load(new URL('../bundling.ts', import.meta.url), [], [])
 const args = process.argv.slice(2)
 process.exit(
   args[0] === 'feature'

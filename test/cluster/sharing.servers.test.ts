@@ -1,4 +1,4 @@
-import { rmSync, writeFileSync } from 'node:fs'
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { eventually } from '../connectors/kafka/harness.ts'
@@ -177,4 +177,17 @@ test('a bad message stops its shard, shows on every instance, and can be skipped
   await stage.expectOutput(second)
   await first.service.close()
   expect(await toArray(second.sink.deadLetters())).toMatchObject([{ position }])
+})
+
+test('an instance whose disk fails stops, and leaves its shards to the others', async () => {
+  const stage = await Stage.create(2)
+  const dir = scratchDir()
+  mkdirSync(join(dir, 'orders'))
+  writeFileSync(join(dir, 'orders/shard-1'), 'in the way')
+  const broken = await stage.start({ dir })
+  await expect(broken.sink.caughtUp()).rejects.toMatchObject({ code: 'DISK' })
+  const sound = await stage.start()
+  await stage.send(200)
+  await stage.expectOutput(sound)
+  expect([broken.sink.status().status, sound.owned()]).toEqual(['stopped', [0, 1]])
 })
