@@ -14,11 +14,14 @@ const NO_VALUES: readonly Found[] = []
 const FIRST_TRY_IDS = 256
 /** So that a query seldom finds many changes still waiting. */
 const SETTLE_AFTER_MS = 1000
+/** With more in that time they are a backlog's, and fill whole batches soon enough. */
+const MOST_LIVE_UPDATES = 10_000
 
 /** All indexes of one map. They hold keys alone, so they stay whole whatever is evicted. */
 export class Indexes {
   readonly #all: ValueIndex[]
   #settling: NodeJS.Timeout | undefined
+  #recentUpdates = 0
 
   constructor(config: MapConfig['indexes'], context: QueryContext) {
     this.#all = Object.entries(config).map(
@@ -36,7 +39,8 @@ export class Indexes {
   }
 
   update(key: KeyRange, before: Subject | undefined, after: Subject | undefined): void {
-    this.#settling ??= setTimeout(() => this.settle(), SETTLE_AFTER_MS).unref()
+    this.#settling ??= setTimeout(() => this.#settleUnlessBusy(), SETTLE_AFTER_MS).unref()
+    this.#recentUpdates++
     for (const index of this.#all) {
       const old = before ? index.attribute.find(before) : NO_VALUES
       const values = after ? index.attribute.find(after) : NO_VALUES
@@ -48,8 +52,6 @@ export class Indexes {
 
   /** Does the work that changes have left for the next query. */
   settle(): void {
-    clearTimeout(this.#settling)
-    this.#settling = undefined
     for (const index of this.#all) index.settle()
   }
 
@@ -84,6 +86,15 @@ export class Indexes {
 
   #orderedBy(name: string): ValueIndex | undefined {
     return this.#all.find(({ isOrdered, attribute }) => isOrdered && attribute.name === name)
+  }
+
+  #settleUnlessBusy(): void {
+    if (this.#recentUpdates > MOST_LIVE_UPDATES) this.#settling?.refresh()
+    else {
+      this.#settling = undefined
+      this.settle()
+    }
+    this.#recentUpdates = 0
   }
 
   #plan(predicate: Predicate): Search | undefined {

@@ -4,7 +4,7 @@ import { compareRecords, type Marked, MOST_SORTED_WORDS, markedAt, Records, sort
 const MOST_PAGE_WORDS = 1024
 /** What V8 takes for a page's objects. */
 const PAGE_BYTES = 250
-const GROWTH = 1.25
+const GROWTH = 1.125
 /** Changes may wait until they take as much memory as the pages, within these bounds. */
 const LEAST_WAITING_WORDS = 2 ** 14
 const MOST_WAITING_WORDS = MOST_SORTED_WORDS / 2 - 2 ** 15
