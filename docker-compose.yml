@@ -1,4 +1,5 @@
-# One Kafka node in KRaft mode, and upsink on examples/upsink.yaml. Both are published on loopback only.
+# One Kafka node in KRaft mode, and upsink on examples/upsink.yaml or on the file that UPSINK_CONFIG names.
+# Postgres, etcd and Hazelcast each have a profile of their name. Ports are published on loopback only.
 services:
   kafka:
     image: apache/kafka:4.1.0
@@ -29,15 +30,41 @@ services:
     ports: ["127.0.0.1:7878:7878"]
     environment:
       KAFKA_BROKER: kafka:19092
+      DATABASE_URL: postgres://postgres@postgres:5432/postgres
+      PGPASSWORD: ${POSTGRES_PASSWORD:-}
       UPSINK_HOST: 0.0.0.0
       UPSINK_STATE: /var/lib/upsink
       UPSINK_TOKEN: ${UPSINK_TOKEN:?set UPSINK_TOKEN to a secret of 16 or more characters}
     volumes:
-      - ./examples/upsink.yaml:/etc/upsink/upsink.yaml:ro
+      - ${UPSINK_CONFIG:-./examples/upsink.yaml}:/etc/upsink/upsink.yaml:ro
       - state:/var/lib/upsink
     depends_on:
       kafka: { condition: service_healthy }
 
+  postgres:
+    image: postgres:17
+    profiles: [postgres]
+    ports: ["127.0.0.1:5432:5432"]
+    environment:
+      # The image refuses to start while this is empty.
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-}
+    volumes: ["postgres:/var/lib/postgresql/data"]
+
+  etcd:
+    image: quay.io/coreos/etcd:v3.5.21
+    profiles: [etcd]
+    environment:
+      ETCD_DATA_DIR: /var/lib/etcd
+      ETCD_LISTEN_CLIENT_URLS: http://0.0.0.0:2379
+      ETCD_ADVERTISE_CLIENT_URLS: http://etcd:2379
+    volumes: ["etcd:/var/lib/etcd"]
+
+  hazelcast:
+    image: hazelcast/hazelcast:5.7
+    profiles: [hazelcast]
+
 volumes:
+  etcd:
   kafka:
+  postgres:
   state:

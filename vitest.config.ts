@@ -5,7 +5,14 @@ const NEED_SERVERS = 'test/**/*.servers.test.ts'
 export default defineConfig({
   test: {
     projects: [
-      { test: { name: 'local', include: ['test/**/*.test.ts'], exclude: [NEED_SERVERS], testTimeout: 60_000 } },
+      {
+        test: {
+          name: 'local',
+          include: ['{test,examples}/**/*.test.ts'],
+          exclude: [NEED_SERVERS],
+          testTimeout: 60_000,
+        },
+      },
       {
         test: {
           name: 'servers',

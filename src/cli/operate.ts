@@ -37,7 +37,7 @@ export function pauseOrResume(
 export function rewriteSegments(sink: string, { config, json }: Options): Promise<void> {
   return withService(config, sink, async (client) => {
     await client.line('POST', [sink, 'segments', 'rewrite'])
-    const words = `${sink} has written its segments again from the state. Reads of the past begin now.`
+    const words = `The segments of ${sink} are sound now. Any that were damaged have been written again from the state.`
     await printOutcome(json, { sink, isRewritten: true }, words)
   })
 }

@@ -10,7 +10,7 @@ import { urlOf } from '../server/listener.ts'
 import type { Service } from '../service/service.ts'
 import { StateFolder } from '../state/state-folder.ts'
 import { hasCode, UpsinkError } from '../support/errors.ts'
-import { loadServiceConfig, requireSink, type ServiceConfig } from './service-config.ts'
+import { type CallerConfig, loadCallerConfig, requireSink, type ServiceConfig } from './service-config.ts'
 
 const ANY_ADDRESS: Readonly<Record<string, string>> = { '0.0.0.0': '127.0.0.1', '::': '::1' }
 /** A table takes its columns' widths from its first page. */
@@ -87,18 +87,18 @@ export class ServiceClient {
  * behind a server of its own, so that each command is written once. A cluster's state is no one instance's to open.
  */
 export async function withService(path: string, sink: string | undefined, work: Work): Promise<void> {
-  await serve(await loadServiceConfig(path), sink, work)
+  await serve(await loadCallerConfig(path), sink, work)
 }
 
 /** For a command that also takes a standalone map, which only a running service has open. */
 export async function withSinkOrMap(path: string, name: string | undefined, work: Work): Promise<void> {
-  const config = await loadServiceConfig(path)
+  const config = await loadCallerConfig(path)
   const needsMaps = name === undefined ? Object.keys(config.sinks).length === 0 : Object.hasOwn(config.maps, name)
   if (!needsMaps) return serve(config, name, work)
   await work(new ServiceClient(config, addressOf(config.server), await Caller.create(config.server)))
 }
 
-async function serve(config: ServiceConfig, sink: string | undefined, work: Work): Promise<void> {
+async function serve(config: CallerConfig, sink: string | undefined, work: Work): Promise<void> {
   if (sink !== undefined) requireSink(config, sink)
   const own = serverSchema.parse({ port: 0, token: randomUUID(), limits: { 'slow-client': '1d' } })
   const offline = config.cluster.enabled ? undefined : await openOffline(config, sink, own)
@@ -117,7 +117,7 @@ function addressOf({ host, port, tls }: ServerSettings): string {
 
 /** Gives nothing if the state is in use. */
 async function openOffline(
-  config: ServiceConfig,
+  config: CallerConfig,
   sink: string | undefined,
   server: ServerSettings,
 ): Promise<Service | undefined> {
@@ -130,6 +130,7 @@ async function openOffline(
   try {
     // A call to a running service need not load a service of its own.
     await (await StateFolder.open(dir)).close()
+    if (config.lack) throw config.lack
     const { Service } = await import('../service/service.ts')
     const sinks = Object.fromEntries(found.map((name) => [name, config.sinks[name]]))
     return await Service.start({ ...config, sinks, server, log: { level: 'warn' } }, { isOffline: true })

@@ -31,6 +31,8 @@ export function status(name: string | undefined, { config, json }: Options): Pro
     const notes = all.flatMap((one) =>
       [...troublesOf(one), shareOf(one)].flatMap((note) => (note ? `${one.name}: ${note}` : [])),
     )
+    for (const { name, error } of offline ? [] : sinks)
+      if (error?.position) notes.push(`To go on without a restart: upsink skip ${name} ${error.position}`)
     if (offline) notes.push('No service is running. This is what the state holds.')
     const tables = [sinks.map(sinkLine), maps.map(mapLine), all.flatMap(destinationLines), sinks.flatMap(memberLines)]
     const sections = [...tables.map(textTable), notes.map((note) => `${harmless(note)}\n`).join('')]

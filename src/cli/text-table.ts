@@ -6,7 +6,7 @@ import { print } from './output.ts'
 export type Cells = readonly (readonly [column: string, text: string])[]
 
 /** A longer text is never cut, but pushes the rest of its own line to the right. */
-const WIDEST_COLUMN = 60
+const WIDEST_COLUMN = 100
 const GAP = '  '
 const NUMBER = /^-?\d[\d,]*(\.\d+)?([eE][+-]?\d+)?$/
 const WIDE = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{Emoji_Presentation}\u3000-\u303f\uff01-\uff60]/u

@@ -5,7 +5,7 @@ const NEWLINE = 0x0a
 
 /** An answer's whole lines, as they come. It fails if the server is silent for longer than `silenceMs` while it is awaited. */
 export async function* linesOf(response: IncomingMessage, silenceMs?: number): AsyncGenerator<Buffer[]> {
-  const chunks: AsyncIterator<Buffer> = response[Symbol.asyncIterator]()
+  const chunks = chunksOf(response)
   let rest: Buffer[] = []
   try {
     for (;;) {
@@ -25,6 +25,16 @@ export async function* linesOf(response: IncomingMessage, silenceMs?: number): A
     throw lastWordsIn(Buffer.concat(rest).toString()) ?? brokeOff(error)
   } finally {
     if (!response.readableEnded) response.destroy()
+  }
+}
+
+/** A stream's own iterator drops what had arrived but was not read when the connection broke, and with it the last words. */
+async function* chunksOf(response: IncomingMessage): AsyncGenerator<Buffer> {
+  try {
+    yield* response
+  } catch (error) {
+    for (let chunk = response.read(); chunk !== null; chunk = response.read()) yield chunk
+    throw error
   }
 }
 

@@ -87,6 +87,8 @@ async function readText(path: string): Promise<string> {
     // YAML counts a lone CR as a line break, and the parser does not.
     return new TextDecoder('utf-8', { fatal: true }).decode(bytes).replace(/\r\n?/g, '\n')
   } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'ENOENT')
+      throw new UpsinkError('CONFIG', `Cannot read the config ${path}: there is no such file. upsink init writes one.`)
     const cause = error instanceof TypeError ? 'it is not UTF-8 text; save it as UTF-8' : messageOf(error)
     throw new UpsinkError('CONFIG', `Cannot read the config ${path}: ${cause}`)
   }

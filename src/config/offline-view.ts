@@ -58,7 +58,7 @@ export function withoutRegistry(source: Fields): Fields {
 }
 
 /** Each address whose variable is not set gets a host of its own, so that no two seem to be the same place. */
-function withStandIns(given: unknown): unknown {
+export function withStandIns(given: unknown): unknown {
   let hosts = 0
   const walk = (value: unknown, name: string, isPostgres: boolean): unknown => {
     if (Array.isArray(value)) return value.map((item) => walk(item, name, isPostgres))

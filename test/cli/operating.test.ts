@@ -45,6 +45,23 @@ test('with no service running, the state answers', async () => {
   expect((await upsink('explain', 'orders', '--json')).rows()).toMatchObject([[{ key: { id: 1 }, position: 'in:0:1' }]])
 })
 
+test("a running service is asked without its destinations' variables, which its state still needs", async () => {
+  const { upsink, dir, service } = await serving(WRONG)
+  const config = JSON.parse(readFileSync(join(dir, 'upsink.yaml'), 'utf8'))
+  config.sinks.orders.destinations = { warehouse: { type: 'postgres', url: `\${NOT_SET}`, table: 'orders' } }
+  writeFileSync(join(dir, 'upsink.yaml'), JSON.stringify(config))
+  expect((await upsink('get', 'orders', '2', '--json')).rows()).toMatchObject([{ id: 2 }])
+  await service.close()
+  expect(await upsink('get', 'orders', '2')).toMatchObject({ code: 2, stderr: expect.stringContaining('NOT_SET') })
+})
+
+test('status says how to go on past a bad message, and explain which key columns it needs', async () => {
+  const { upsink } = await serving([...WRONG, { value: 'oops' }], { sink: { key: ['id', 'status'] } })
+  const [status, explained] = await Promise.all([upsink('status'), upsink('explain', 'orders', '1')])
+  expect(status.stdout).toContain('upsink skip orders in:0:4\n')
+  expect(explained).toMatchObject({ code: 2, stderr: 'Give one value for each key column of orders: id, status.\n' })
+})
+
 test("explain reads a replay's state", async () => {
   const [state, file] = [scratchDir(), join(scratchDir(), 'in.jsonl')]
   writeFileSync(file, WRONG.map(({ value }) => `${JSON.stringify(value)}\n`).join(''))

@@ -115,6 +115,8 @@ test('an answer that fails midway is broken off, with the cause', async () => {
   }
   const { url } = await listening({}, (_, response) => sendLines(response, failing()).catch(() => response.destroy()))
   const [response] = await once(get(url), 'response')
+  // A slow reader still has the cause to read when the connection breaks.
+  await new Promise((closed) => response.on('error', () => undefined).on('close', closed))
   await expect(toArray(linesOf(response))).rejects.toMatchObject({
     code: 'STATE_DAMAGED',
     message: 'The answer broke off. The file "a" fails its checksum.',
