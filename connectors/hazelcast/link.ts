@@ -80,9 +80,14 @@ export class Link {
     return this.#ready
   }
 
-  /** Resolves once it is ready, or has found that the cluster is out of reach for now. */
-  async tried(): Promise<void> {
-    await Promise.race([this.ready().catch(String), this.#started.missed])
+  /** Resolves once it is ready, has been refused at every address, or has waited this long. */
+  async tried(waitMs: number): Promise<void> {
+    const settled = Promise.race([this.ready().catch(() => undefined), this.#started.missed])
+    await firstOf(
+      this.closed,
+      () => settled,
+      (signal) => systemClock.sleep(waitMs, signal),
+    )
   }
 
   /** It needs no connection, nor does adding a listener to it. Any other call must wait for `ready`. */

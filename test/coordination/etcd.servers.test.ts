@@ -138,6 +138,8 @@ describe('lost messages', () => {
       .lock()
       .catch((thrown) => thrown)
     expect([error.code, error.message]).toEqual(['UNAVAILABLE', expect.stringContaining(relay.url)])
+    const writes = await Promise.allSettled([1, 2, 3].map((value) => client.getAtomicReference('r').set(value)))
+    expect([...new Set(writes.map((write: any) => write.reason))]).toMatchObject([{ code: 'UNAVAILABLE' }])
     expect(await withRestorePermit(client, async () => 'done', { log: createLog('silent') })).toBe('done')
   })
 })

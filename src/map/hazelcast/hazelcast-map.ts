@@ -143,7 +143,7 @@ export class HazelcastMap<V, K> extends SharedMap<V, K> implements WritableMap<V
     let last: Edit | undefined
     const decideAndNote: Decide = async (held) => {
       last = decide(held)
-      await this.parts.types.note([last?.row])
+      await this.parts.types.admit([last?.row])
       return last
     }
     const before = await this.#change([{ key }], () => this.source.update(key, decideAndNote))
@@ -155,7 +155,7 @@ export class HazelcastMap<V, K> extends SharedMap<V, K> implements WritableMap<V
   #change<T>(edits: readonly (Partial<Edit> & { key: Buffer })[], work: () => Promise<T>): Promise<T> {
     const { ownLocks, types } = this.parts
     const run = async (): Promise<T> => {
-      await types.note(edits.map(({ row }) => row))
+      await types.admit(edits.map(({ row }) => row))
       return work()
     }
     const ids = edits.map(({ key }) => idOf(key))

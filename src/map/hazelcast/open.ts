@@ -10,6 +10,9 @@ import { loadMapExtensions } from '../load.ts'
 import { HazelcastMap } from './hazelcast-map.ts'
 import type { SharedEnvironment } from './store/shared-store.ts'
 
+/** How long a cluster that is silent holds up the start of the service. */
+const START_WAIT_MS = 3000
+
 /**
  * Each map has a client of its own, since a client is the owner of locks and listeners. It opens during an outage too,
  * and its calls fail until that is over.
@@ -26,7 +29,7 @@ export async function openHazelcastMap<V = Value, K = Key>(
   let opened: HazelcastMap<V, K> | undefined
   try {
     const [map, notes] = await Promise.all([link.mapInAdvance(name), link.mapInAdvance(notesMapName(name))])
-    await link.tried()
+    await link.tried(config['map-store']?.['initial-mode'] === 'EAGER' ? cluster.timeout : START_WAIT_MS)
     opened = new HazelcastMap(config, extensions, environment, { link, map, notes })
     await opened.start(extensions, environment)
     return opened

@@ -1,5 +1,7 @@
 import type { Predicate as MemberPredicate } from 'hazelcast-client'
 import { library } from '../../../connectors/hazelcast/library.ts'
+import type { RawMap } from '../../../connectors/hazelcast/link.ts'
+import type { RawEntry } from '../../../connectors/hazelcast/scan.ts'
 import type { MapConfig } from '../config/schema.ts'
 import type { Condition, Predicate } from '../query/predicate.ts'
 import { type IndexedTypes, kindOf } from './indexed-types.ts'
@@ -7,11 +9,28 @@ import { memberAttribute } from './member-attribute.ts'
 
 const LONE_SURROGATE = /\p{Surrogate}/u
 
+/** At least the entries that pass, or undefined if the members cannot narrow them down. */
+export async function lookUp(
+  map: RawMap,
+  predicate: Predicate,
+  config: MapConfig,
+  types: IndexedTypes,
+): Promise<RawEntry[] | undefined> {
+  const narrowed = await pushDown(predicate, config, types)
+  try {
+    return narrowed && (await map.entrySetWithPredicate(narrowed))
+  } catch (error) {
+    // Some value is one that Java cannot read, such as the number 1e400.
+    if (error instanceof library().api.QueryError) return undefined
+    throw error
+  }
+}
+
 /**
  * What the members' indexes can answer of a filter: a predicate that passes at least the same entries, or undefined.
  * Members compare by rules of their own, so whatever they give is tested again here.
  */
-export async function pushDown(
+async function pushDown(
   predicate: Predicate,
   config: MapConfig,
   types: IndexedTypes,

@@ -2,10 +2,9 @@ import { type Observer, Subject } from 'rxjs'
 import { storeOf } from '../../../connectors/destinations-of-maps.ts'
 import { asMapError } from '../../../connectors/hazelcast/errors.ts'
 import { evicts } from '../../../connectors/hazelcast/fed-map.ts'
-import { library } from '../../../connectors/hazelcast/library.ts'
 import type { Link, RawMap } from '../../../connectors/hazelcast/link.ts'
 import { watchLosses } from '../../../connectors/hazelcast/partition-lost.ts'
-import { type RawEntry, scanMap } from '../../../connectors/hazelcast/scan.ts'
+import { scanMap } from '../../../connectors/hazelcast/scan.ts'
 import { parseValue } from '../../changelog/values.ts'
 import type { NearCache } from '../../near-cache/near-cache.ts'
 import { UpsinkError } from '../../support/errors.ts'
@@ -26,7 +25,7 @@ import { factsOf } from './entry-view.ts'
 import { followMap } from './events.ts'
 import { IndexedTypes } from './indexed-types.ts'
 import { forgetChanged, openNearCache } from './near-cache.ts'
-import { pushDown } from './pushdown.ts'
+import { lookUp } from './pushdown.ts'
 import { SharedEventLog } from './shared-event-log.ts'
 import { type MapParts, type SharedEnvironment, SharedStore } from './store/shared-store.ts'
 import type { StoredEntries } from './store/stored-entries.ts'
@@ -66,7 +65,7 @@ export class SharedMap<V, K> extends MapBase<V, K> {
     this.#context = { shape: ANY_KEY, extractors: guardedExtractors(extensions, this.userCode) }
     this.raw = map
     const entries = new DirectEntries(link, map)
-    const types = new IndexedTypes(notes, config)
+    const types = new IndexedTypes(map, notes, config)
     this.parts = { link, notes, entries, types, ownLocks: new KeyLocks(), membersEvict: evicts(config) }
     this.eventLog = new SharedEventLog((observer) => this.#followAheadOfCache(observer), environment.clock)
   }
@@ -206,7 +205,10 @@ export class SharedMap<V, K> extends MapBase<V, K> {
   protected async *rows(predicate: Predicate | undefined): AsyncIterable<readonly MapRow[]> {
     const passes = predicate && rowFilter(predicate, this.#context)
     const beyond = await this.call(() => this.#storeWithMore())
-    const found = predicate && !beyond ? await this.call(() => this.#lookUp(predicate)) : undefined
+    const found =
+      predicate && !beyond
+        ? await this.call(() => lookUp(this.raw, predicate, this.#config, this.parts.types))
+        : undefined
     if (predicate) this.counts.queries++
     if (found) this.counts.indexedQueries++
     const passing = (rows: MapRow[]): MapRow[] => (passes ? rows.filter(({ key, row }) => passes(key, row)) : rows)
@@ -221,19 +223,6 @@ export class SharedMap<V, K> extends MapBase<V, K> {
     } catch (error) {
       throw asMapError(error, this.name)
     }
-  }
-
-  /** Undefined if the members cannot narrow it down. */
-  async #lookUp(predicate: Predicate): Promise<RawEntry[] | undefined> {
-    const narrowed = await pushDown(predicate, this.#config, this.parts.types)
-    return (
-      narrowed &&
-      this.raw.entrySetWithPredicate(narrowed).catch((error) => {
-        // Some value is one that Java cannot read, such as the number 1e400.
-        if (error instanceof library().api.QueryError) return undefined
-        throw error
-      })
-    )
   }
 
   protected async follow(options: FollowOptions, observer: Observer<RawEvent>): Promise<Registration> {

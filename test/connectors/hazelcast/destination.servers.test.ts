@@ -247,7 +247,7 @@ describe('two members', () => {
     const owners = () =>
       range(link.partitionCount).map((p) => String(link.client.getPartitionService().getPartitionOwner(p)))
     await eventually(() => owners().filter((owner) => owner === link.memberIds[1]).length >= 15)
-    const keys = range(12).map((id) => `key ${id}`)
+    const keys = range(24).map((id) => `key ${id}`)
     idle.host.commit(...keys.map((id) => put(id, 0)))
     await idle.outbox.settled()
     const doomed = keys

@@ -135,6 +135,8 @@ describe("the members' config", () => {
     )
     expect(map.stats().indexedQueries).toBeGreaterThan(10)
     await expect(map.set('bad', { n: 'text' })).rejects.toMatchObject({ code: 'REJECTED' })
+    await expect(map.putIfAbsent('bad', { n: 'text' })).rejects.toThrow('both strings and numbers')
+    expect(await map.get('bad')).toBeUndefined()
   })
 })
 
