@@ -5,12 +5,13 @@ import { loadConfigFile } from '../../src/config/config-file.ts'
 import { checkConfig, describeProblem } from '../../src/config/schema.ts'
 import { mapNeeds } from '../../src/map/config/needs.ts'
 import { loadExtension, loadFunction } from '../../src/map/extensions.ts'
+import { limitWarning, mapStoreSettings } from '../../src/map/store/settings.ts'
 import { scratchDir } from '../support/scratch.ts'
 import { ORDERS } from '../support/services.ts'
 
 /** Every option of Hazelcast 3.12's map, laid out as its YAML has them. */
 const FROM_HAZELCAST = `
-maps:
+map:
   default:
     in-memory-format: BINARY
     metadata-policy: CREATE_ON_UPDATE
@@ -84,6 +85,17 @@ it("takes a map's config as Hazelcast has it, and lists what it still needs", as
       'quorum-ref: needs engine: hazelcast',
     ].map((need) => expect.stringContaining(`maps.default.${need}`)),
   )
+})
+
+it("takes such a block in a sink too, and Hazelcast's way of switching a limit off", async () => {
+  const path = join(scratchDir(), 'upsink.yaml')
+  const map = { default: { 'eviction-policy': 'NONE', 'max-size': 10 } }
+  writeFileSync(path, JSON.stringify({ kafka: { brokers: ['127.0.0.1:1'] }, sinks: { orders: { ...ORDERS, map } } }))
+  const config = (await loadConfigFile(path)).sinks.orders.map!
+  expect([mapStoreSettings(config).limits, limitWarning('orders', config)]).toEqual([
+    [],
+    expect.stringMatching(/is off/),
+  ])
 })
 
 it.each([

@@ -71,6 +71,12 @@ export class Records {
     for (let at = 0; at < length; at += 4) words[to++] = bytes.view.getInt32(at) ^ TOP_BIT
   }
 
+  /** They must fit. */
+  assign(words: Int32Array): void {
+    this.words.set(words)
+    this.length = words.length
+  }
+
   copy(from: Int32Array, start: number, end: number): void {
     let to = this.reserve(end - start)
     const { words } = this

@@ -1,7 +1,7 @@
 import type { ByteWriter } from '../../support/bytes.ts'
 import { compareRecords, type Marked, MOST_SORTED_WORDS, markedAt, Records, sortRecords, wordsIn } from './records.ts'
 
-const MOST_PAGE_WORDS = 1024
+const MOST_PAGE_WORDS = 2048
 /** What V8 takes for a page's objects. */
 const PAGE_BYTES = 250
 const GROWTH = 1.125
@@ -92,16 +92,16 @@ export class SortedBytes {
     const old: Records | undefined = this.#pages[number]
     const { words, length } = merged
     if (old && length <= old.words.length && 2 * length > old.words.length) {
-      old.words.set(words.subarray(0, length))
-      old.length = length
+      old.assign(words.subarray(0, length))
       return
     }
     const pages: Records[] = []
     const wordsAPage = length / Math.ceil(length / MOST_PAGE_WORDS)
     for (let start = 0, end = 0; start < length; start = end) {
+      if (length - start <= wordsAPage) end = length
       while (end < length && end - start < wordsAPage) end += wordsIn(words[end])
       const page = new Records(Math.ceil(GROWTH * (end - start)))
-      page.copy(words, start, end)
+      page.assign(words.subarray(start, end))
       pages.push(page)
       this.#pageBytes += bytesOf(page)
     }

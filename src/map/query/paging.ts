@@ -39,7 +39,7 @@ export class PagePicker<Row extends TableRow> {
 
   /** The context is asked for at the first row, since an empty table may have none. */
   constructor(query: PageQuery, context: () => QueryContext) {
-    if (!Number.isSafeInteger(query.size) || query.size < 1) {
+    if (!Number.isSafeInteger(query?.size) || query.size < 1) {
       throw new UpsinkError('CONFIG', "A page's size must be a whole number above 0.")
     }
     this.#query = query
