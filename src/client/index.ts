@@ -9,6 +9,7 @@ import type { Key } from '../service/key-values.ts'
 import { systemClock } from '../support/clock.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { createLog } from '../support/log.ts'
+import { checkOptionNames } from '../support/option-names.ts'
 import { Link } from './link.ts'
 import type { Description } from './protocol.ts'
 import { RemoteMap } from './remote-map.ts'
@@ -49,7 +50,7 @@ export class Client {
 
   /** A sink or a standalone map. Each call makes a near cache of its own, so keep the result. */
   async map<V = RowObject, K = Key>(name: string, options: RemoteMapOptions = {}): Promise<RemoteMap<V, K>> {
-    checkNames(options, ['near-cache', 'extractors'])
+    checkOptionNames(options, ['near-cache', 'extractors'])
     const description: Description = JSON.parse(String((await this.#link.readAll(name, { read: 'describe' }))[0]))
     const map = new RemoteMap<V, K>(
       this.#link,
@@ -80,7 +81,7 @@ export class Client {
 
 /** Takes the URL of a service, or those of several instances of a cluster, which are tried in turn. */
 export async function connect(urls: string | readonly string[], options: ClientOptions = {}): Promise<Client> {
-  checkNames(options, ['token', 'ca', 'timeoutMs', 'logger'])
+  checkOptionNames(options, ['token', 'ca', 'timeoutMs', 'logger'])
   const { token, ca, timeoutMs = 30_000, logger = createLog('warn') } = options
   const parsed = [urls].flat().map((url) => (URL.canParse(url) ? new URL(url) : undefined))
   const isSound = (url: URL | undefined): url is URL =>
@@ -97,10 +98,4 @@ export async function connect(urls: string | readonly string[], options: ClientO
     throw new UpsinkError('CONFIG', 'timeoutMs must be above 0, and under 24 days.')
   const origins = parsed.map(({ origin }) => origin)
   return new Client(new Link(await Caller.ofAnother(origins[0], token, ca), origins, timeoutMs, logger))
-}
-
-function checkNames<Options extends object>(options: Options, names: readonly (keyof Options & string)[]): void {
-  const unknown = Object.keys(options).find((name) => !names.includes(name as keyof Options & string))
-  if (unknown !== undefined)
-    throw new UpsinkError('CONFIG', `There is no option ${unknown}; there are: ${names.join(', ')}.`)
 }

@@ -1,6 +1,7 @@
 import type { RowObject } from '../changelog/values.ts'
 import type { ParsedConfig } from '../config/schema.ts'
 import type { SinkStatus } from '../service/sink.ts'
+import { checkOptionNames } from '../support/option-names.ts'
 import type { EmittedChange } from './emitted.ts'
 import { type LogLine, TestKit, type TestOptions } from './kit.ts'
 import type { TestLetter } from './letters.ts'
@@ -32,6 +33,7 @@ export async function startKit(config: ParsedConfig, options: TestOptions): Prom
 
 /** Starts a config's sinks for a test. Close the kit, or declare it with `await using`. */
 export async function startTest(config: TestConfig, options: TestOptions = {}): Promise<TestKit> {
+  checkOptionNames(options, ['sink', 'partitions', 'batchSize', 'startTime', 'env'])
   return startKit(await loadTestConfig(config, options.env), options)
 }
 

@@ -235,6 +235,10 @@ describe('crash and restart', () => {
     expect(kit.destination().rows()).toEqual(await kit.table())
   })
 
+  test('a mistyped option is refused, so that no test passes without it', async () => {
+    await expect(replay(config(), [], { partition: 3 } as any)).rejects.toThrow('There is no option partition;')
+  })
+
   test('a restart can skip a bad message or rebuild, and a close removes the state', async () => {
     const kit = await start(config())
     await expect(kit.send({ value: 'bad' }, change('+I', a))).rejects.toMatchObject({ code: 'BAD_DATA' })

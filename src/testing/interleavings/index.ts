@@ -3,6 +3,7 @@ import { hash } from 'node:crypto'
 import type { MatchSetting } from '../../materializer/settings.ts'
 import type { Explanation } from '../../service/explain.ts'
 import { UpsinkError } from '../../support/errors.ts'
+import { checkOptionNames } from '../../support/option-names.ts'
 import type { TestOptions } from '../kit.ts'
 import type { TestMessage } from '../messages.ts'
 import { Outside } from '../outside.ts'
@@ -36,6 +37,7 @@ export async function findDivergence(
   input: TestInput,
   options: InterleavingOptions = {},
 ): Promise<Divergence | undefined> {
+  checkOptionNames(options, ['sink', 'partitions', 'env', 'runs', 'seed'])
   const { runs = 30, seed: firstSeed = 1 } = options
   if (!Number.isInteger(runs) || runs < 1 || !Number.isInteger(firstSeed))
     throw new UpsinkError('CONFIG', 'runs is a whole number from 1, and seed is a whole number.')
