@@ -40,6 +40,8 @@ async function compare(dir: string, workload: string, scale: number): Promise<Fi
     for (const { map, rates, costs } of runs) {
       const [startedMs, startedCpuMs] = [performance.now(), cpuMs()]
       await withFedSink({ ...input, map }, async (sink) => {
+        // An index leaves some of its work to the first query.
+        for (const name of Object.keys(map?.indexes ?? {})) await sink.map.page({ size: 1, where: `${name} IS NULL` })
         rates.push((1000 * input.count) / (performance.now() - startedMs))
         costs.push((1e6 * (cpuMs() - startedCpuMs)) / input.count)
         if ((await sink.table.size()) !== input.rows) throw new Error('the table has the wrong size')

@@ -5,9 +5,11 @@ import type { ByteWriter } from '../../support/bytes.ts'
 
 const TOP_BIT = 1 << 31
 const MARK_BITS = 8
-/** A double holds a word and a start below this exactly, and sorts by both. */
-export const MOST_SORTED_WORDS = 2 ** 21
-const MOST_SORTED_BY_INSERTION = 12
+const MOST_SORTED_BY_INSERTION = 24
+const DIGITS = 257
+
+/** For each digit, first how many records have it, and then where they go. */
+const edges = new Int32Array(DIGITS)
 
 export interface Marked {
   /** A character for each byte. */
@@ -84,28 +86,36 @@ export class Records {
   }
 }
 
-/**
- * Puts the rising starts of records into the records' order, and leaves equal ones as they were. It sorts by one word at a
- * time, as numbers, since the native sort is many times as fast with no function to call.
- */
+/** One more than the byte at this place, or 0 past the end. */
+function digitOf(words: Int32Array, start: number, place: number): number {
+  if (place >= words[start] >>> MARK_BITS) return 0
+  return 1 + (((words[start + 1 + (place >> 2)] ^ TOP_BIT) >>> (24 - 8 * (place & 3))) & 0xff)
+}
+
+/** Puts the starts of records into the records' order, and leaves equal ones as they were. It is a radix sort. */
 export function sortRecords(words: Int32Array, starts: Int32Array): void {
-  const keys = new Float64Array(starts.length)
-  const ties = [{ from: 0, to: starts.length, depth: 1 }]
+  const moved = new Int32Array(starts.length)
+  const digits = new Uint16Array(starts.length)
+  const ties = [{ from: 0, to: starts.length, place: 0 }]
   for (let tie = ties.pop(); tie; tie = ties.pop()) {
-    const { from, to, depth } = tie
-    let hasWords = false
+    const { from, to, place } = tie
+    edges.fill(0)
     for (let i = from; i < to; i++) {
-      const isWithin = depth < wordsIn(words[starts[i]])
-      hasWords ||= isWithin
-      keys[i] = (isWithin ? words[starts[i] + depth] : TOP_BIT) * MOST_SORTED_WORDS + starts[i]
+      digits[i] = digitOf(words, starts[i], place)
+      edges[digits[i]]++
     }
-    if (!hasWords) for (let i = from; i < to; i++) keys[i] = words[starts[i]] * MOST_SORTED_WORDS + starts[i]
-    keys.subarray(from, to).sort()
-    for (let first = from, past = from; first < to; first = past) {
-      const least = Math.floor(keys[first] / MOST_SORTED_WORDS) * MOST_SORTED_WORDS
-      for (; past < to && keys[past] < least + MOST_SORTED_WORDS; past++) starts[past] = keys[past] - least
-      if (past - first <= MOST_SORTED_BY_INSERTION) sortByInsertion(words, starts, first, past)
-      else if (hasWords) ties.push({ from: first, to: past, depth: depth + 1 })
+    if (digits[from] > 0 && edges[digits[from]] === to - from) {
+      ties.push({ from, to, place: place + 1 })
+      continue
+    }
+    edges[0] += from
+    for (let digit = 1; digit < DIGITS; digit++) edges[digit] += edges[digit - 1]
+    for (let i = to - 1; i >= from; i--) moved[--edges[digits[i]]] = starts[i]
+    for (let i = from; i < to; i++) starts[i] = moved[i]
+    for (let digit = DIGITS - 1, past = to; past > from; past = edges[digit--]) {
+      const count = past - edges[digit]
+      if (digit > 0 && count > MOST_SORTED_BY_INSERTION) ties.push({ from: edges[digit], to: past, place: place + 1 })
+      else if (count > 1) sortByInsertion(words, starts, edges[digit], past)
     }
   }
 }

@@ -1,5 +1,5 @@
 import type { ByteWriter } from '../../support/bytes.ts'
-import { compareRecords, type Marked, MOST_SORTED_WORDS, markedAt, Records, sortRecords, wordsIn } from './records.ts'
+import { compareRecords, type Marked, markedAt, Records, sortRecords, wordsIn } from './records.ts'
 
 const MOST_PAGE_WORDS = 2048
 /** What V8 takes for a page's objects. */
@@ -7,7 +7,7 @@ const PAGE_BYTES = 250
 const GROWTH = 1.125
 /** Changes may wait until they take as much memory as the pages, within these bounds. */
 const LEAST_WAITING_WORDS = 2 ** 14
-const MOST_WAITING_WORDS = MOST_SORTED_WORDS / 2 - 2 ** 15
+const MOST_WAITING_WORDS = 1_000_000
 const [DELETE, ADD] = [0, 1]
 
 const merged = new Records()

@@ -21,7 +21,7 @@ it('is a sorted set, as pages split and empty', () => {
       let model: string[] = []
       for (const keptShare of [0.9, 0.3, 0]) {
         const added = Array.from({ length: 2500 }, someText)
-        added.push(...Array(20).fill(added[0]), ...Array.from({ length: 20 }, (_, i) => '\0'.repeat(20 - i)))
+        added.push(...Array(40).fill(added[0]), ...Array.from({ length: 40 }, (_, i) => '\0'.repeat(40 - i)))
         for (const text of added.slice(-100)) set.delete(written(text), text.length % 256)
         for (const text of added) set.add(written(text), text.length % 256)
         model = [...new Set([...model, ...added])].sort()
