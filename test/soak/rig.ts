@@ -2,7 +2,6 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { text } from 'node:stream/consumers'
 import { expect, onTestFinished } from 'vitest'
 import { fingerprint, SHAPES } from '../../bench/shapes.ts'
 import { Changelog, WORKLOADS } from '../../bench/workloads.ts'
@@ -65,13 +64,16 @@ export class Rig {
     const child = spawn('sh', ['-c', `ulimit -f ${mostFileBlocks}; exec "$@"`, 'sh', ...command], {
       stdio: ['ignore', 'ignore', 'pipe'],
     })
-    const ended = Promise.all([once(child, 'close'), text(child.stderr)]).then(([[code], log]) => ({ code, log }))
+    let log = ''
+    child.stderr.on('data', (chunk) => (log += chunk))
+    const ended = once(child, 'close').then(([code]) => ({ code, log }))
+    const untilLogged = (words: string) => eventually(() => expect(log).toContain(words))
     const kill = () => {
       child.kill('SIGKILL')
       return ended
     }
     onTestFinished(async () => void (await kill()))
-    return { ended, kill }
+    return { ended, kill, untilLogged }
   }
 
   drain(...args: string[]) {

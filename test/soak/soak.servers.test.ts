@@ -31,7 +31,9 @@ test('SIGKILLs and restarts of the broker and the database leave the right table
   const [rig, random] = [await newRig(), new Random(SEED)]
   for (let kill = 0; kill < KILLS; kill++) {
     const service = rig.start()
-    const untilMs = Date.now() + 200 + random.below(1800)
+    // Counted from a line of the log, the kills reach recovery and steady work on a slow machine too.
+    await service.untilLogged(kill % 2 === 0 ? 'caught up' : 'listening')
+    const untilMs = Date.now() + random.below(1200)
     do await rig.produce(300).then(() => sleep(20))
     while (Date.now() < untilMs)
     if (kill % 20 === 2) await postgres.stop().then(() => postgres.start())
@@ -86,7 +88,9 @@ test('a flipped or cut-off file gives the right table, or a refusal whose advice
   const [rig, random] = [await newRig(), new Random(SEED)]
   const runAndKill = async () => {
     const service = rig.start()
-    for (const untilMs = Date.now() + 1500; Date.now() < untilMs; ) await rig.produce(300).then(() => sleep(50))
+    await rig.produce(4000)
+    await service.untilLogged('caught up')
+    for (const untilMs = Date.now() + 500; Date.now() < untilMs; ) await rig.produce(300).then(() => sleep(50))
     await service.kill()
   }
   await rig.produce(8000)
