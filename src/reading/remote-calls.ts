@@ -14,6 +14,9 @@ const LONGEST_SILENCE_MS = 5000
 const BEAT = Buffer.alloc(4)
 const FRAMES = { headers: { 'content-type': 'application/octet-stream' }, beat: { chunk: BEAT, everyMs: 1000 } }
 
+/** An instance that answers so is about to leave its shards to the others. */
+const LEAVING: readonly ErrorCode[] = ['STOPPED', 'DISK']
+
 type Forwarded =
   | { readonly ask: keyof Questions; readonly shard: number; readonly given: unknown }
   | { readonly stream: keyof Streams; readonly shards: readonly number[]; readonly given: unknown }
@@ -24,6 +27,9 @@ type Frame =
   | { readonly code: ErrorCode; readonly error: string; readonly earliestMs: number | undefined }
 
 export function remoteCalls(caller: () => Promise<Caller>, url: string, sink: string): Calls {
+  const away = (cause: string): UpsinkError =>
+    new UpsinkError('UNAVAILABLE', `The instance at ${url}, which has a shard of ${sink}, is away: ${cause}`)
+
   async function* forward<Item>(call: Forwarded, signal?: AbortSignal): AsyncGenerator<Item> {
     signal?.throwIfAborted()
     const leaving = new AbortController()
@@ -47,12 +53,14 @@ export function remoteCalls(caller: () => Promise<Caller>, url: string, sink: st
       signal?.throwIfAborted()
       if (error instanceof Refused && error.status !== 503) throw error
       const cause = messageOf(leaving.signal.reason ?? (error instanceof NoAnswer ? error.cause : error))
-      throw new UpsinkError('UNAVAILABLE', `The instance at ${url}, which has a shard of ${sink}, is away: ${cause}`)
+      throw away(cause)
     } finally {
       signal?.removeEventListener('abort', leave)
       if (!last) response?.destroy()
     }
-    if ('error' in last) throw Object.assign(new UpsinkError(last.code, last.error), { earliestMs: last.earliestMs })
+    if (!('error' in last)) return
+    if (LEAVING.includes(last.code)) throw away(last.error)
+    throw Object.assign(new UpsinkError(last.code, last.error), { earliestMs: last.earliestMs })
   }
 
   return {

@@ -9,6 +9,7 @@ import { followChanges } from '../../src/reading/change-stream.ts'
 import { answerForwarded, remoteCalls } from '../../src/reading/remote-calls.ts'
 import { Caller } from '../../src/server/caller.ts'
 import { Sink } from '../../src/service/sink.ts'
+import { UpsinkError } from '../../src/support/errors.ts'
 import { change, MemoryTopic } from '../support/memory-source.ts'
 import { scratchDir, toArray } from '../support/scratch.ts'
 import { startOn } from '../support/services.ts'
@@ -100,6 +101,17 @@ test('a read of a moving shard waits for its new owner, and a scan that loses a 
   await scan.next()
   move(0, 1)
   await expect(toArray(scan)).rejects.toMatchObject({ code: 'UNAVAILABLE' })
+})
+
+test('a read that meets an owner as it stops waits for the next', async () => {
+  const { sinks, send, move } = await instances([1, 1, 1])
+  await send('+I', rowsTo(1))
+  await sinks[0].get(0)
+  vi.spyOn(sinks[1].shards, 'readable').mockImplementation(() => {
+    move(shardOfId(0), 2)
+    throw new UpsinkError('STOPPED', 'The sink orders no longer runs.')
+  })
+  expect(await sinks[0].get(0)).toEqual(rowsTo(1)[0])
 })
 
 test('a subscription has each change once, across moves and from any cursor', async () => {
