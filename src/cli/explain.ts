@@ -2,7 +2,6 @@ import { parseValue, type RowObject, stringifyValue } from '../changelog/values.
 import { whyUnmatched } from '../dashboard/wording.ts'
 import { type Explanation, explainKey, isBlank, latestUnmatched, type UnmatchedRetraction } from '../service/explain.ts'
 import { keyFactsOf, keysFromText } from '../service/key-values.ts'
-import type { SinkStatus } from '../service/sink.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { harmless } from './harmless.ts'
 import { print } from './output.ts'
@@ -30,16 +29,9 @@ export async function explain(words: string[], { config, state, json, ...options
   if (sink === undefined)
     throw new UpsinkError('CONFIG', "Name a sink and a key, or give a replay's --state and a key.")
   await (await import('./service-client.ts')).withService(config, sink, async (client) => {
-    if (key.length > 0) checkKey(JSON.parse(await client.line('GET', [sink])), key)
-    const path = key.length === 0 ? [sink, 'unmatched'] : [sink, 'rows', ...key, 'history']
-    await show(parseValue(Buffer.from(await client.line('GET', path, { limit }))) as unknown as Answer)
+    const answer = await client.line('GET', [sink, key.length === 0 ? 'unmatched' : 'history'], { key, limit })
+    await show(parseValue(Buffer.from(answer)) as unknown as Answer)
   })
-}
-
-/** With a value too few, the route would take its own last word for one. */
-function checkKey({ name, key: columns }: SinkStatus, values: readonly string[]): void {
-  if (columns && columns.length !== values.length)
-    throw new UpsinkError('CONFIG', `Give one value for each key column of ${name}: ${columns.join(', ')}.`)
 }
 
 function explainReplay(

@@ -2,7 +2,7 @@ import type { TableShape } from '../changelog/columns.ts'
 import { keyJson } from '../changelog/key.ts'
 import { jsonLines, type ScanRange } from '../pipeline/table-reader.ts'
 import { timeMsOf } from '../reading/time-argument.ts'
-import { keysFromText } from '../service/key-values.ts'
+import { type KeyFacts, keysFromText } from '../service/key-values.ts'
 import { HttpError, sendBytes, sendLines } from './responses.ts'
 import { type Request, type Route, required, sinkOf, wholeNumber } from './route.ts'
 
@@ -14,10 +14,15 @@ function refuseParameter({ query }: Request, name: string): void {
   if (query.has(name)) throw new HttpError(400, `There is no parameter ${name} here.`)
 }
 
-/** The key has a segment for each column, so a last "history" beyond those cannot be a value. */
-async function getRowOrHistory(request: Request): Promise<void> {
+async function knownKeyFacts(request: Request): Promise<KeyFacts> {
   const facts = await sinkOf(request).table.keyFacts()
   if (!facts) throw new HttpError(404, 'There is no row with this key.')
+  return facts
+}
+
+/** The key has a segment for each column, so a last "history" beyond those cannot be a value. */
+async function getRowOrHistory(request: Request): Promise<void> {
+  const facts = await knownKeyFacts(request)
   const texts = request.parts.slice(1)
   if (texts.length === facts.shape.key.length + 1 && texts.at(-1) === 'history')
     return getHistory(request, keysFromText(facts, texts.slice(0, -1), false))
@@ -78,6 +83,14 @@ export const ROW_ROUTES: readonly Route[] = [
     handle: (request) => sendLines(request.response, scanRows(request)),
   },
   { method: 'GET', path: '/sinks/*/rows/**', takes: ['as-of', 'limit'], handle: getRowOrHistory },
+  {
+    // For a browser, which cannot send a key of "." or ".." in a path.
+    method: 'GET',
+    path: '/sinks/*/history',
+    takes: ['key', 'limit'],
+    handle: async (request) =>
+      getHistory(request, keysFromText(await knownKeyFacts(request), request.query.getAll('key'), false)),
+  },
   {
     method: 'GET',
     path: '/sinks/*/diff',

@@ -17,7 +17,7 @@ export interface HttpServer extends Listener {
 const STATUS_BY_CODE: Partial<Record<ErrorCode, number>> = { CONFIG: 400, EXPIRED: 410 }
 
 /** These come once for each column of a key. */
-const REPEATABLE = ['from', 'to']
+const REPEATABLE = ['from', 'to', 'key']
 
 const PATTERNS = ROUTES.map((route) => ({ route, pattern: route.path.split('/') }))
 

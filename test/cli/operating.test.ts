@@ -59,7 +59,7 @@ test('status says how to go on past a bad message, and explain which key columns
   const { upsink } = await serving([...WRONG, { value: 'oops' }], { sink: { key: ['id', 'status'] } })
   const [status, explained] = await Promise.all([upsink('status'), upsink('explain', 'orders', '1')])
   expect(status.stdout).toContain('upsink skip orders in:0:4\n')
-  expect(explained).toMatchObject({ code: 2, stderr: 'Give one value for each key column of orders: id, status.\n' })
+  expect(explained).toMatchObject({ code: 2, stderr: expect.stringContaining('columns id, status') })
 })
 
 test("explain reads a replay's state", async () => {

@@ -46,12 +46,11 @@ export class LookUp {
 
   async #ask(): Promise<void> {
     const question = ++this.#questions
-    // A browser takes "." and ".." for steps in a path. The service also reads a key as JSON.
-    const texts = this.#inputs.map(({ value }) => (/^\.\.?$/.test(value) ? JSON.stringify(value) : value))
-    const answer = await read<Explanation>([this.#sink, 'rows', ...texts, 'history'], `?limit=${SHOWN_ROWS}`).then(
-      describe,
-      (error: Error) => [problem(error.message)],
-    )
+    const keys = this.#inputs.map(({ value }) => ['key', value])
+    const query = new URLSearchParams([...keys, ['limit', String(SHOWN_ROWS)]])
+    const answer = await read<Explanation>([this.#sink, 'history'], `?${query}`).then(describe, (error: Error) => [
+      problem(error.message),
+    ])
     if (question === this.#questions) show('history', ...answer)
   }
 }
