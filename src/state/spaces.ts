@@ -1,4 +1,4 @@
-/** The first byte of each record's key says what the record is. docs/state-format.md lists what follows it. */
+/** The first byte of each record's key says what the record is. docs/architecture.md lists what follows it. */
 export const Space = {
   checkpoint: 0,
   document: 1,
@@ -12,6 +12,8 @@ export const Space = {
   deadLetter: 9,
   movedRow: 10,
   routedRow: 11,
+  /** In a cluster, a row that the state before a rebuild left at destinations. */
+  leftRow: 30,
   /** In a cluster, what the changelog holds of a large record. */
   chain: 31,
 } as const
