@@ -57,7 +57,7 @@ export class ClusterShards implements Shards {
     this.#placement = placementOf(spread, sink.config.sinks[sink.name].key ?? [])
     this.#policy = backupPolicy(sink.config, sink.name)
     const demand = { shardCount: this.count, standbyCount: this.#policy.standbyCount, seed: sink.name }
-    const member = new Member(shared, self.id, {
+    const member = new Member(shared, given.topics, self.id, {
       claim: () => this.#makeClaim(),
       assign: (claims) => assign(claims, demand),
       onAssignment: (assignment) => this.#follow(assignment),
@@ -128,6 +128,18 @@ export class ClusterShards implements Shards {
 
   ownerUrl(shard: number): string | undefined {
     return this.#otherOwner(shard)?.url
+  }
+
+  whyOutOfReach(shard: number): UpsinkError | undefined {
+    const owner = this.#otherOwner(shard)
+    if (!owner) return undefined
+    const place = `Shard ${shard} of ${this.#context.sink.name} is on another instance`
+    if (owner.url === undefined)
+      return new UpsinkError('CONFIG', `${place}, which has no server. Give each instance one.`)
+    if (owner.url !== this.#self.url) return undefined
+    // That may also be this one's predecessor, whose session is still running.
+    const advice = 'If it is on another machine, set server.host or cluster.url to an address that the others reach.'
+    return new UpsinkError('UNAVAILABLE', `${place}, which has this one's address, ${owner.url}. ${advice}`)
   }
 
   #otherOwner(shard: number): Assignment['members'][number] | undefined {
@@ -205,6 +217,7 @@ export class ClusterShards implements Shards {
       ...this.#self,
       incarnation: this.#context.incarnation,
       owned: having((seat) => seat.isHolding),
+      leaving: having((seat) => seat.isHolding && seat.role !== 'owner'),
       warm: having((seat) => seat.isWarm),
       stored: having((seat) => seat.isStored),
     }

@@ -9,9 +9,10 @@ import type { Replica } from './changelog/replica.ts'
 import { ChangelogWriter } from './changelog/writer.ts'
 import type { ShardContext } from './context.ts'
 import { Reporter } from './group/reporter.ts'
-import { isFilling, ledgerInChangelog } from './moving-ledgers.ts'
+import { isFilling, ledgersInChangelog } from './moving-ledgers.ts'
 import { tableOver } from './open-table.ts'
 import { ownerOf } from './routing/placement.ts'
+import { growthCheck } from './source-growth.ts'
 
 /** A shard at work on the instance that owns it. */
 export interface Owner {
@@ -61,7 +62,9 @@ export async function takeOver(
         send: (letters, signal) => share.whenSure(signal).then(() => letterBox.send(letters, signal)),
         close: () => letterBox.close(),
       },
-      source: shardSource(shared, index, spread.shardCount, (positions) => reporter.offer(positions)),
+      source: shardSource(shared, index, spread.shardCount, (positions) => reporter.offer(positions), {
+        checkPartitionCount: growthCheck(context, table),
+      }),
       routed: spread.shardCount > 1 ? routedSource(shared, topics.repartition.name, index) : undefined,
       cluster: {
         epoch: summary.epoch,
@@ -90,7 +93,7 @@ function nextEpoch(last: Summary | undefined, destinations: readonly { name: str
 function shareOf(context: ShardContext, table: Table, writer: ChangelogWriter, tenure: AbortSignal): Share {
   const { sink, spread, member, index } = context
   return {
-    ledger: (destination, dir) => ledgerInChangelog(writer, destination, dir),
+    ledger: ledgersInChangelog(table.shard, writer),
     async whenSure(signal) {
       if (tenure.aborted || !member.lease.isHeld) await member.lease.whenHeld(AbortSignal.any([signal, tenure]))
     },

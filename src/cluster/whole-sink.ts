@@ -27,12 +27,13 @@ export interface Whereabouts {
 interface Goal {
   here(runner: SinkRunner): Promise<void>
   /** Tells from the group's reports. */
-  isMetElsewhere(shard: number, reports: Reports): Promise<boolean>
+  isMetElsewhere(shard: number, reports: Reports, owner: string): Promise<boolean>
   /** What a shard elsewhere says that keeps it from the goal. */
   obstacle(report: ShardReport): ReportedError | undefined
 }
 
 type Reports = ReadonlyMap<string, Report | undefined>
+type Edge = 'stable' | 'end'
 type End = Partition & { readonly end: number }
 
 /** Waits for all of a sink's shards, wherever they are and however they move meanwhile. */
@@ -57,13 +58,16 @@ export class WholeSink {
       options.outlastsBadMessages ? undefined : error
     await this.#reach({
       here: (runner) => watched(runner, runner.pipeline.caughtUp(options)),
-      isMetElsewhere: this.#coverage(shared.topics, (partition) => readerOf(shared, partition, spread.shardCount)),
+      isMetElsewhere: this.#coverage(shared.topics, 'stable', (partition) =>
+        readerOf(shared, partition, spread.shardCount),
+      ),
       obstacle,
     })
     if (spread.shardCount === 1) return
     await this.#reach({
       here: (runner) => watched(runner, runner.pipeline.caughtUpWithRouted(options)),
-      isMetElsewhere: this.#coverage([topics.repartition.name], (partition) => partition),
+      // What one shard has committed may lie behind another's open transaction.
+      isMetElsewhere: this.#coverage([topics.repartition.name], 'end', (partition) => partition),
       obstacle,
     })
   }
@@ -73,9 +77,10 @@ export class WholeSink {
     const goals = new Map<number, number>()
     return this.#reach({
       here: (runner) => runner.deliveredWherePossible(),
-      isMetElsewhere: async (shard, reports) => {
+      isMetElsewhere: async (shard, reports, owner) => {
         const report = this.#shardReport(shard, reports)
-        if (!report) return false
+        // An earlier owner may have had fewer destinations.
+        if (report?.by !== owner) return false
         goals.set(shard, goals.get(shard) ?? report.sequence)
         return report.delivered >= (goals.get(shard) as number)
       },
@@ -118,7 +123,7 @@ export class WholeSink {
 
   async #isMetBy(owner: string, shard: number, goal: Goal): Promise<boolean> {
     const reports = await this.#fetchReports()
-    if (await goal.isMetElsewhere(shard, reports)) return true
+    if (await goal.isMetElsewhere(shard, reports, owner)) return true
     const report = this.#shardReport(shard, reports)
     const obstacle = report?.by === owner ? goal.obstacle(report) : undefined
     if (obstacle && !MENDED_BY_REOPENING.includes(obstacle.code))
@@ -131,22 +136,22 @@ export class WholeSink {
   }
 
   /** The ends are looked up only once some shard turns out to be elsewhere. */
-  #coverage(topics: readonly string[], shardOf: (partition: number) => number): Goal['isMetElsewhere'] {
+  #coverage(topics: readonly string[], edge: Edge, shardOf: (partition: number) => number): Goal['isMetElsewhere'] {
     let ends: Promise<End[]> | undefined
     return async (shard, reports) => {
-      ends ??= this.#outlast("find the source's end", () => this.#findEnds(topics))
+      ends ??= this.#outlast("find the source's end", () => this.#findEnds(topics, edge))
       return (await ends)
         .filter(({ partition }) => shardOf(partition) === shard)
         .every((one) => (reports.get(describePartition(one))?.settled ?? -1) >= one.end)
     }
   }
 
-  async #findEnds(topics: readonly string[]): Promise<End[]> {
+  async #findEnds(topics: readonly string[], edge: Edge): Promise<End[]> {
     const { cluster } = this.#context.member
     const partitions = await cluster.partitions(topics)
     const missing = topics.find((topic) => !partitions.some((one) => one.topic === topic))
     if (missing) throw new Error(`the topic ${missing} does not exist`)
-    const ends = await cluster.offsets(partitions, 'stable')
+    const ends = await cluster.offsets(partitions, edge)
     return partitions.map((partition, i) => ({ ...partition, end: ends[i] }))
   }
 

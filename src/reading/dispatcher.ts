@@ -38,6 +38,8 @@ export class Dispatcher implements Calls {
 
   #callsFor(need: Need, shards: readonly number[]): Calls {
     const [place, ...others] = shards.map((shard) => this.#placeOf(need, shard))
+    const hindrance = place === '' ? undefined : this.#shards.whyOutOfReach?.(shards[0])
+    if (hindrance) throw hindrance
     if (place === undefined || others.some((other) => other !== place)) throw moving(this.#sink, shards[0])
     return place === '' ? this.#local : this.#remote(place)
   }

@@ -19,7 +19,7 @@ export async function openShards(context: SinkContext): Promise<Shards> {
   try {
     if (!isShared) return await openLoneShard(context, parts)
     const { openClusterShards } = await import('../cluster/open.ts')
-    return await openClusterShards(context)
+    return await openClusterShards(context, parts.plans)
   } catch (error) {
     if (!(error instanceof UpsinkError) || hasCode(error, 'CONFIG')) throw error
     log.error({ code: error.code }, error.message)
@@ -29,10 +29,11 @@ export async function openShards(context: SinkContext): Promise<Shards> {
 
 async function openLoneShard(context: SinkContext, parts: SinkParts): Promise<Shards> {
   const { config, name, folder, budget, clock, log, features, isRebuilding } = context
-  if (isRebuilding && folder.has(name, 'cluster')) await folder.removeSink(name)
   const shard = { sink: name, dir: folder.shardDir(name, 0), budget, clock }
   const settings = sinkSettings(config, name)
-  if (isRebuilding) {
+  if (isRebuilding && folder.has(name, 'cluster')) {
+    await (await import('../cluster/rebuild/to-lone.ts')).rebuildAsLone(context, parts.plans)
+  } else if (isRebuilding) {
     const newDir = await folder.stageShard(name, 0)
     await (await import('./hand-over.ts')).handOverRows({ old: shard, newDir, settings, plans: parts.plans, log })
     await folder.adoptStagedShard(name, 0)

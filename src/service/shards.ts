@@ -20,6 +20,8 @@ export interface Shards {
   readonly runners: readonly SinkRunner[]
   /** The URL of the shard's owner, if that is known and is another instance. */
   ownerUrl(shard: number): string | undefined
+  /** What keeps calls from the shard's owner, where that is no move. */
+  whyOutOfReach?(shard: number): UpsinkError | undefined
   /** Emits right after the answers of `readable`, `runners` or `ownerUrl` have changed. */
   readonly moved$: Observable<void>
   /** The shards that had to be restored from Kafka alone. */

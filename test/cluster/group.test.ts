@@ -99,3 +99,10 @@ test('a lease ends before the session can, counted from when the heartbeat was s
   time.wallMs += 1000
   expect(lease.isHeld).toBe(false)
 })
+
+test('a shard that is being let go is not swapped for one that has become warm meanwhile', () => {
+  const giver = { ...newcomer('a'), owned: [0, 1, 2, 3], leaving: [1, 2] }
+  const taker = { ...newcomer('b'), warm: [0, 1, 2, 3] }
+  const { shards } = assign([giver, taker], { shardCount: 4, standbyCount: 1, seed: 'orders' })
+  expect(shards.map(({ owner }) => owner === null)).toEqual([false, true, true, false])
+})

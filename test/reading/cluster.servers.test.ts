@@ -3,8 +3,9 @@ import { get } from 'node:http'
 import { createInterface } from 'node:readline'
 import { expect, onTestFinished, test } from 'vitest'
 import { connect } from '../../src/client/index.ts'
-import { Stage } from '../cluster/instances.ts'
+import { type Instance, Stage } from '../cluster/instances.ts'
 import { eventually } from '../connectors/kafka/harness.ts'
+import { followChanges } from '../../src/reading/change-stream.ts'
 import { logInto } from '../support/tables.ts'
 
 const NO_DESTINATIONS = { destinations: {} }
@@ -75,4 +76,33 @@ test('while shards move, no row is missing over HTTP, and subscribers have each 
     await eventually(() => expect({ rows, misfits }).toEqual({ rows: stage.workload.table, misfits: [] }))
   for (const id of [1, 2, 3, 4, 5])
     await eventually(async () => expect(await cached.get(id)).toEqual(stage.workload.table.get(id)))
+})
+
+test('after a restore from a compacted changelog, a subscriber goes on from the head, and is refused from further back', async () => {
+  const compaction = { 'segment.ms': 50, 'min.compaction.lag.ms': 0, 'min.cleanable.dirty.ratio': 0 }
+  const stage = await Stage.create(1, { sink: NO_DESTINATIONS, cluster: { 'topic-config': compaction } })
+  const leaving = new AbortController()
+  onTestFinished(() => leaving.abort())
+  async function firstOf({ sink }: Instance, cursor?: string) {
+    const stream = followChanges(sink.table.dispatcher, { cursor, signal: leaving.signal })
+    return { stream, cursor: (await stream.next()).value.cursorAfter(0) }
+  }
+  const first = await stage.start()
+  await first.sink.caughtUp()
+  const early = await firstOf(first)
+  await eventually(async () => {
+    await stage.send(50)
+    await first.sink.caughtUp()
+    const records = await stage.kafka.read(stage.changelog)
+    expect(records.length).toBeLessThan(records.at(-1)!.offset / 2)
+  })
+  const head = await firstOf(first)
+  await first.service.close()
+
+  await stage.kafka.send(stage.input, stage.workload.step(1000))
+  const second = await stage.start()
+  await second.sink.caughtUp()
+  await expect(firstOf(second, early.cursor)).rejects.toMatchObject({ code: 'EXPIRED' })
+  const { changes } = (await (await firstOf(second, head.cursor)).stream.next()).value
+  expect(changes.map(({ row }: any) => JSON.parse(row))).toEqual([stage.workload.table.get(1000)])
 })

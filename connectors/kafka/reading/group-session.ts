@@ -133,7 +133,7 @@ export class GroupSession {
         throw error
       this.#mayBeMember = false
       const isCopy = error.code === CODE.FENCED_INSTANCE_ID
-      const others = 'other consumers, or an instance with another cluster.enabled'
+      const others = 'other consumers, or an instance with another cluster.enabled or from the other side of a rebuild'
       throw this.conflict(isCopy ? 'a newer instance that runs on a copy of this state' : others)
     }
   }

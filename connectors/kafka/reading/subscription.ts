@@ -22,7 +22,15 @@ export interface Cursor {
   stableOffset: number | undefined
 }
 
-export interface SubscriptionOptions {
+/** What only some readers need. */
+export interface SubscriptionTerms {
+  /** Whether the end lies past open transactions, since others that have committed may lie behind them. */
+  readonly awaitsOpenTransactions?: boolean
+  /** Comes before any new partition is read, and may refuse it. */
+  readonly checkPartitionCount?: (topic: string, count: number) => Promise<void>
+}
+
+export interface SubscriptionOptions extends SubscriptionTerms {
   readonly cluster: Cluster
   readonly sink: string
   readonly topics: readonly string[]
@@ -62,8 +70,9 @@ export class Subscription {
 
   /** Looks at the cluster once. Calls may overlap. */
   async survey(): Promise<void> {
-    const { cluster, topics, reads } = this.#options
+    const { cluster, topics, reads, checkPartitionCount } = this.#options
     const found = (await cluster.metadata(topics)).topics
+    for (const { name, partitions } of found.values()) await checkPartitionCount?.(name, partitions.length)
     this.#noteMissing(topics.filter((topic) => !found.has(topic)))
     const layouts = Array.from(found.values(), (layout) => ({
       ...layout,
@@ -85,7 +94,7 @@ export class Subscription {
     if (unproven) throw new Error(`${describePartition(unproven.origin)} has not answered a fetch yet`)
     const ends = await this.#options.cluster.offsets(
       cursors.map(({ placement }) => placement),
-      'stable',
+      this.#options.awaitsOpenTransactions ? 'end' : 'stable',
     )
     for (const [i, cursor] of cursors.entries()) cursor.stableOffset = Math.max(cursor.stableOffset ?? 0, ends[i])
     return (positions) => {

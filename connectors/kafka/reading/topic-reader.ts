@@ -9,9 +9,9 @@ import type { Access } from '../client/link.ts'
 import { Outage } from '../client/retry.ts'
 import { Fetcher } from './fetcher.ts'
 import { Prefetch } from './prefetch.ts'
-import { Subscription } from './subscription.ts'
+import { Subscription, type SubscriptionTerms } from './subscription.ts'
 
-export interface TopicReaderOptions {
+export interface TopicReaderOptions extends SubscriptionTerms {
   readonly access: Access
   readonly sink: string
   readonly topics: readonly string[]
@@ -41,12 +41,12 @@ export class TopicReader {
   }
 
   open(stored: Positions, signal: AbortSignal): void {
-    const { sink, topics, reads = () => true, log } = this.#options
+    const { sink, reads = () => true, log } = this.#options
     if (signal.aborted) this.stop(signal.reason)
     signal.addEventListener('abort', () => this.stop(signal.reason), { signal: this.stopped })
     this.stopped.throwIfAborted()
     const shared = { cluster: this.#cluster, prefetch: this.#prefetch, sink, log }
-    const subscription = new Subscription({ ...shared, topics, reads, stored })
+    const subscription = new Subscription({ ...this.#options, ...shared, reads, stored })
     const fetcher = new Fetcher({ ...shared, subscription, onEnd: (error) => this.stop(error) })
     this.#opened = { subscription, fetcher }
     fetcher.start()

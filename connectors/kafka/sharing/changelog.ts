@@ -11,12 +11,12 @@ import { withCode } from '../client/errors.ts'
 import { describePartition } from '../client/metadata.ts'
 import { Outage } from '../client/retry.ts'
 import { positionAt, positionOf } from '../reading/positions.ts'
-import { TopicReader } from '../reading/topic-reader.ts'
 import { type Allocate, BatchWriter, type Compression, spanOf } from '../records/batch-writer.ts'
 import { loadCodec } from '../records/codecs.ts'
 import type { Load } from '../writing/send.ts'
 import type { Topic } from '../writing/topics.ts'
 import { Transactions } from '../writing/transactions.ts'
+import { shardReader } from './shard-sources.ts'
 import type { ShardTopics, SharedSink } from './shard-topics.ts'
 
 const BATCH_BYTES = 2 ** 20
@@ -40,7 +40,7 @@ function openInlet(
   signal: AbortSignal,
 ): ChangelogInlet {
   const placement = topic.partitions[shard]
-  const reader = new TopicReader({ ...shared, topics: [topic.name], reads: (partition) => partition === shard })
+  const reader = shardReader(shared, topic.name, shard)
   const at = (offset: number): Positions => ({ [describePartition(placement)]: positionAt(offset, -1, topic.id) })
   reader.open(at(fromOffset), signal)
   let nextOffset = fromOffset

@@ -12,7 +12,7 @@ import { CODE, isBrokerError, withCode } from '../client/errors.ts'
 import { briefly, Outage } from '../client/retry.ts'
 import { type Award, GroupSession, type Offer } from '../reading/group-session.ts'
 import { readerOf } from './shard-sources.ts'
-import type { SharedSink } from './shard-topics.ts'
+import { type ShardTopics, type SharedSink, shardTopicNames } from './shard-topics.ts'
 
 const PROTOCOL = 'upsink-shards-1'
 /** A heartbeat is how a member hears of a rebalance, so this is part of each failover. */
@@ -33,6 +33,7 @@ export class Member {
   readonly cluster: Cluster
   readonly #shared: SharedSink
   readonly #host: MemberHost
+  readonly #protocol: string
   readonly #sessionMs: number
   readonly #rejoin$ = new Subject<void>()
   #mustRejoin = true
@@ -41,7 +42,9 @@ export class Member {
   #round = 0
   #pause = new AbortController()
 
-  constructor(shared: SharedSink, id: string, host: MemberHost) {
+  constructor(shared: SharedSink, { changelog }: ShardTopics, id: string, host: MemberHost) {
+    // An instance that slept through a rebuild has other shards in mind, and must not assign or be given any.
+    this.#protocol = `${PROTOCOL}:${changelog.id}`
     this.#shared = shared
     this.#host = host
     this.#sessionMs = shared.settings['session-timeout']
@@ -98,8 +101,9 @@ export class Member {
 
   async #join(): Promise<Assignment | undefined> {
     this.#mustRejoin = false
-    const { topics } = this.#shared
-    const terms = { protocol: PROTOCOL, sessionMs: this.#sessionMs, rebalanceMs: this.#rebalanceMs, topics }
+    // Brokers expire a group's offsets in topics that no member names, and with them a quiet shard's report.
+    const topics = [...this.#shared.topics, shardTopicNames(this.#shared.group).repartition]
+    const terms = { protocol: this.#protocol, sessionMs: this.#sessionMs, rebalanceMs: this.#rebalanceMs, topics }
     // The coordinator starts no rebalance for a member that says what it said before.
     const claim = Buffer.from(JSON.stringify({ ...this.#host.claim(), round: this.#round }))
     try {

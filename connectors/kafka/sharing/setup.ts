@@ -1,20 +1,16 @@
-import { randomUUID } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Logger } from 'pino'
-import { firstSummary, SUMMARY_KEY } from '../../../src/cluster/changelog/format.ts'
 import { reportIn } from '../../../src/cluster/group/reports.ts'
 import type { ParsedConfig } from '../../../src/config/schema.ts'
 import { rebuildAdvice, UpsinkError } from '../../../src/support/errors.ts'
 import { Cluster } from '../client/cluster.ts'
 import { CODE, isBrokerError, withCode } from '../client/errors.ts'
 import { Access } from '../client/link.ts'
+import { isOtherTopic } from '../client/metadata.ts'
 import { Outage } from '../client/retry.ts'
 import { refuseCutTopics } from '../reading/cut-topics.ts'
 import { GroupSession } from '../reading/group-session.ts'
 import { SOLE_OWNER_SESSION_MS, SOLE_OWNER_TAG } from '../reading/membership.ts'
-import { BatchWriter, spanOf } from '../records/batch-writer.ts'
-import { loadCodec } from '../records/codecs.ts'
-import { Transactions } from '../writing/transactions.ts'
 import {
   deleteShardTopics,
   ensureShardTopics,
@@ -25,7 +21,6 @@ import {
 
 const LOOK_EVERY_MS = 250
 const EXPIRY_MARGIN_MS = 2000
-const TRANSACTION_TIMEOUT_MS = 60_000
 const STOP_ALL_ADVICE = 'Stop every instance, run one with --rebuild, and then start the others without it.'
 
 export function sharedSink(config: ParsedConfig, sink: string, log: Logger): SharedSink {
@@ -37,10 +32,17 @@ export function sharedSink(config: ParsedConfig, sink: string, log: Logger): Sha
     group: `${config.kafka.group}.${sink}`,
     sink,
     topics,
-    // GoldenGate sends a key change as one update, with only the columns that changed.
-    hasOneReader: source.format === 'ogg-json',
+    hasOneReader: needsOneReader(source),
     log,
   }
+}
+
+/**
+ * These formats send a key change as one update, on another partition than the old key's last row. Canal's and Maxwell's
+ * rows are whole, so they can do without it where the source's key is the sink's.
+ */
+function needsOneReader({ format, ...source }: ParsedConfig['sinks'][string]['source']): boolean {
+  return format === 'ogg-json' || (['canal-json', 'maxwell-json'].includes(format) && !source['partitioned-by-key'])
 }
 
 /** Connections for a job that comes before the instance is a member. */
@@ -86,7 +88,12 @@ export function findShardTopics(shared: SharedSink, signal?: AbortSignal): Promi
       const cause = `The consumer group ${shared.group} has offsets, but there is no topic ${changelog}: ${guess}`
       throw new UpsinkError('STATE_LOST', `${cause}. ${rebuildAdvice(sink)}`)
     }
-    return outlast(() => ensureShardTopics(cluster, shared))
+    const found = await outlast(() => ensureShardTopics(cluster, shared))
+    if (traces.map(reportIn).some((report) => report && isOtherTopic(report.changelog, found.changelog.id))) {
+      const cause = `The consumer group ${shared.group} has the offsets of an earlier topic ${changelog}: a rebuild was cut short, or the topic was deleted`
+      throw new UpsinkError('STATE_LOST', `${cause}. ${rebuildAdvice(sink)}`)
+    }
+    return found
   })
 }
 
@@ -108,22 +115,25 @@ function inUse({ group }: SharedSink): UpsinkError {
   return new UpsinkError('CONFLICT', `The consumer group ${group} is in use by a running instance. ${STOP_ALL_ADVICE}`)
 }
 
-/** Gives every shard an empty changelog that knows it is a rebuild. The group goes last, so that a crash leaves a refusal. */
-export function resetShardTopics(shared: SharedSink, signal?: AbortSignal): Promise<void> {
+/** Those that a rebuild is about to replace, if there are any. */
+export function findOldShardTopics(shared: SharedSink, signal?: AbortSignal): Promise<ShardTopics | undefined> {
+  const ofAnySize = { ...shared, settings: { ...shared.settings, shards: undefined } }
+  return visit(shared, signal, async ({ cluster, outlast }) => {
+    const partitions = await outlast(() => cluster.partitions([shardTopicNames(shared.group).changelog]))
+    return partitions.length === 0 ? undefined : outlast(() => ensureShardTopics(cluster, ofAnySize))
+  })
+}
+
+/** Replaces the topics by empty ones, for `begin` to write to. The group goes last, so that a crash leaves a refusal. */
+export function resetShardTopics(
+  shared: SharedSink,
+  begin: (topics: ShardTopics, signal: AbortSignal) => Promise<void>,
+  signal?: AbortSignal,
+): Promise<void> {
   return visit(shared, signal, async ({ cluster, group, outlast }) => {
     if (await outlast(() => group.hasMembers())) throw inUse(shared)
     await outlast(() => deleteShardTopics(cluster, shared.group))
-    const summary = JSON.stringify(firstSummary({ stateId: randomUUID(), isRebuilt: true }, Date.now()))
-    const codec = await loadCodec('none')
-    await outlast(async () => {
-      const { changelog } = await ensureShardTopics(cluster, shared)
-      const loads = changelog.partitions.map((placement) => {
-        const batches = new BatchWriter(Number.POSITIVE_INFINITY, { name: 'none', codec })
-        batches.add(spanOf(SUMMARY_KEY), spanOf(Buffer.from(summary)))
-        return { placement, batches: batches.finish() }
-      })
-      await (await Transactions.fence(cluster, `${shared.group}:rebuild`, TRANSACTION_TIMEOUT_MS)).commit(loads)
-    })
+    await begin(await outlast(() => ensureShardTopics(cluster, shared)), cluster.signal)
     await outlast(() =>
       group
         .deleteGroup()

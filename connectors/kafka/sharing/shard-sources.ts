@@ -6,6 +6,7 @@ import { Refusal } from '../client/errors.ts'
 import { leaderOf } from '../client/metadata.ts'
 import { briefly } from '../client/retry.ts'
 import { positionOf } from '../reading/positions.ts'
+import type { SubscriptionTerms } from '../reading/subscription.ts'
 import { TopicReader } from '../reading/topic-reader.ts'
 import { checkSharedRebuild } from './setup.ts'
 import type { SharedSink } from './shard-topics.ts'
@@ -44,14 +45,21 @@ export function shardSource(
   shard: number,
   shardCount: number,
   committed: (positions: Positions) => void,
+  terms?: SubscriptionTerms,
 ): Source {
   const reads = (partition: number): boolean => readerOf(shared, partition, shardCount) === shard
-  return sourceOver(shared, new TopicReader({ ...shared, reads }), committed)
+  return sourceOver(shared, new TopicReader({ ...shared, ...terms, reads }), committed)
+}
+
+/** Reads a shard's partition of one of the cluster's own topics, up to all that any writer has committed. */
+export function shardReader(shared: SharedSink, topic: string, shard: number): TopicReader {
+  const reads = (partition: number): boolean => partition === shard
+  return new TopicReader({ ...shared, topics: [topic], reads, awaitsOpenTransactions: true })
 }
 
 /** One shard's partition of the repartition topic, which is purged as far as the shard has committed. */
 export function routedSource(shared: SharedSink, topic: string, shard: number): Source {
-  const reader = new TopicReader({ ...shared, topics: [topic], reads: (partition) => partition === shard })
+  const reader = shardReader(shared, topic, shard)
   const purger = new Purger(shared, topic, shard, reader.stopped)
   return sourceOver(
     shared,

@@ -42,6 +42,8 @@ export interface Summary extends Lineage {
   readonly floor: number
   /** The entries that have no tombstone run from the first number up to the second. */
   readonly entries: readonly [from: number, to: number]
+  /** While the shard keeps the rows that the state before a rebuild left: their key, and where they were left. */
+  readonly left?: { readonly key: readonly string[]; readonly destinations: readonly string[] } | undefined
   /** By destination. */
   readonly ledgers: Readonly<Record<string, Progress>>
 }

@@ -66,8 +66,8 @@ export class ChangelogWriter implements Committer {
   }
 
   /** Makes the summary durable, with these destinations' progress. */
-  async note(ledgers: Readonly<Record<string, Progress>> = {}): Promise<void> {
-    this.#summary = { ...this.#summary, ledgers: { ...this.#summary.ledgers, ...ledgers } }
+  async note(ledgers: Readonly<Record<string, Progress>> = {}, news?: Pick<Summary, 'left'>): Promise<void> {
+    this.#summary = { ...this.#summary, ...news, ledgers: { ...this.#summary.ledgers, ...ledgers } }
     await this.#write([], [], [])
   }
 

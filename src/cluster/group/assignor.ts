@@ -8,6 +8,8 @@ export interface Claim {
   readonly url?: string | undefined
   /** The shards that it may still be writing. */
   readonly owned: readonly number[]
+  /** Those of them that it is letting go of. */
+  readonly leaving?: readonly number[]
   /** Those that it follows closely. */
   readonly warm: readonly number[]
   /** Those that its disk has some copy of. */
@@ -152,7 +154,7 @@ function balance(members: readonly Member[]): void {
       .map((move) => ({ ...move, taker: cheapest(takers, (taker) => [taker.distanceTo(move.shard)]) as Member }))
     const { giver, shard, taker } = cheapest(moves, ({ giver, shard, taker }) => [
       taker.distanceTo(shard),
-      Number(giver.claim.owned.includes(shard)),
+      Number(giver.claim.owned.includes(shard) && !giver.claim.leaving?.includes(shard)),
     ]) as (typeof moves)[number]
     giver.shards.delete(shard)
     taker.shards.add(shard)

@@ -96,7 +96,8 @@ export class Reporter {
     const own = { topic: topics.repartition.name, partition: index }
     const offsets = [...listPositions(this.#committed, shared.topics), own].map((one): StoredOffset => {
       const settled = positionOf(this.#settled, one)?.offset ?? -1
-      const metadata = encodeReport({ settled, shard: one === own ? this.#shardReport(runner) : undefined })
+      const shard = one === own ? this.#shardReport(runner) : undefined
+      const metadata = encodeReport({ changelog: topics.changelog.id, settled, shard })
       return {
         topic: one.topic,
         partition: one.partition,

@@ -8,6 +8,8 @@ import type { ErrorCode } from '../../support/errors.ts'
 const TAG = 'upsink-shard:1:'
 
 export interface Report {
+  /** The id of the changelog topic that holds the state which got this far. */
+  readonly changelog: string
   /** Nothing before this offset is held, or waits for the other half of its update. */
   readonly settled: number
   /** Only with the shard's partition of the repartition topic. */
