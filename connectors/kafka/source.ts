@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import type { Logger } from 'pino'
-import type { MessageBatch, Positions, Source, SourceStart } from '../../src/pipeline/source.ts'
+import type { MessageBatch, Positions, SourceStart } from '../../src/pipeline/source.ts'
 import { hasCode, rebuildAdvice, UpsinkError } from '../../src/support/errors.ts'
 import { Cluster } from './client/cluster.ts'
 import { withCode } from './client/errors.ts'
@@ -12,7 +12,7 @@ import { refuseCutTopics } from './reading/cut-topics.ts'
 import { type GroupOffset, Membership } from './reading/membership.ts'
 import { Mirror } from './reading/mirror.ts'
 import { positionOf } from './reading/positions.ts'
-import { TopicReader } from './reading/topic-reader.ts'
+import { TopicReader, type TopicSource } from './reading/topic-reader.ts'
 
 export interface KafkaSourceOptions {
   readonly connection: KafkaConnection
@@ -25,7 +25,7 @@ export interface KafkaSourceOptions {
   readonly log: Logger
 }
 
-export function createKafkaSource(options: KafkaSourceOptions): Source {
+export function createKafkaSource(options: KafkaSourceOptions): TopicSource {
   return new KafkaSource({ ...options, topics: [...new Set(options.topics)] })
 }
 
@@ -37,7 +37,7 @@ interface Opened {
   readonly mirror: Mirror
 }
 
-class KafkaSource implements Source {
+class KafkaSource implements TopicSource {
   readonly #options: KafkaSourceOptions
   readonly #access: Access
   readonly #reader: TopicReader
@@ -87,6 +87,10 @@ class KafkaSource implements Source {
 
   markEnd(): Promise<(positions: Positions) => boolean> {
     return this.#reader.markEnd()
+  }
+
+  get missingTopics(): readonly string[] {
+    return this.#reader.missingTopics
   }
 
   lag(positions: Positions): number | undefined {

@@ -81,11 +81,13 @@ function sumStatus(base: Base, parts: readonly RunningStatus[]): RunningStatus {
     name,
     sumDestination(parts.flatMap((part) => part.destinations[name] ?? [])),
   ])
+  const missingTopics = [...new Set(parts.flatMap((part) => part.missingTopics ?? []))]
   const settled = parts.find(({ key }) => key !== null) ?? base
   return {
     status: parts.some(({ status }) => status === 'paused') ? 'paused' : base.status,
     lag: parts.some(({ lag }) => lag === null) ? null : sumOf(parts, ({ lag }) => lag ?? 0),
     heldBy: [...new Set(parts.flatMap(({ heldBy }) => heldBy))],
+    ...(missingTopics.length > 0 && { missingTopics }),
     key: settled.key,
     match: settled.match,
     strategy: base.strategy,

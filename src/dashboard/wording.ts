@@ -7,6 +7,7 @@ import type { SinkStatus } from '../service/sink.ts'
 export function troublesOf({
   error,
   heldBy = [],
+  missingTopics = [],
   destinations = {},
   segments = [],
 }: Omit<SinkStatus, 'status'>): string[] {
@@ -17,6 +18,7 @@ export function troublesOf({
   return [
     ...[error, ...segments.map((shard) => shard.error)].flatMap((failure) => failure?.message ?? []),
     ...heldBy.map((reason) => `The source is not being read: ${reason}.`),
+    ...missingTopics.map((topic) => `It waits for the topic ${topic}, which does not exist.`),
     ...failing,
   ]
 }

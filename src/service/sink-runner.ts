@@ -1,4 +1,5 @@
 import { AsyncSubject, BehaviorSubject, firstValueFrom, ReplaySubject } from 'rxjs'
+import type { TopicSource } from '../../connectors/kafka/reading/topic-reader.ts'
 import type { Format } from '../changelog/format.ts'
 import type { Counters } from '../materializer/counters.ts'
 import type { OutboxHost, Share } from '../outbox/host.ts'
@@ -14,7 +15,7 @@ import { type LetterBox, LetterSender } from './letter-sender.ts'
 import { LocalShard, type ShardFeatures } from './local-shard.ts'
 
 export interface SinkParts {
-  readonly source: Source
+  readonly source: TopicSource
   readonly format: Format
   readonly plans: readonly DestinationPlan[]
   readonly letterBox: LetterBox | undefined
@@ -54,6 +55,8 @@ export interface RunningStatus {
   readonly lag: number | null
   /** Why the source is not being read. */
   readonly heldBy: readonly string[]
+  /** Set while the source waits for topics that do not exist. */
+  readonly missingTopics?: readonly string[]
   readonly key: readonly string[] | null
   readonly match: string | readonly string[] | null
   readonly strategy: string
@@ -261,10 +264,12 @@ export class SinkRunner {
 
   status(): RunningStatus {
     const { catalog, settings, counters, normalizer } = this.table
+    const { missingTopics = [] } = this.#parts.source
     return {
       status: this.#paused.value ? 'paused' : this.#hasCaughtUp ? 'running' : 'catching-up',
       lag: this.pipeline.lag ?? null,
       heldBy: this.pipeline.intake.holdReasons,
+      ...(missingTopics.length > 0 && { missingTopics }),
       key: catalog.shape?.key ?? null,
       match: catalog.rules?.match ?? settings.match ?? null,
       strategy: settings.strategy.type,

@@ -93,3 +93,10 @@ test('instances without a server share the work, and say why they cannot read al
   expect(tableOf(await stage.kafka.read(stage.output))).toEqual(stage.workload.rows)
   await expect(toArray(first.sink.scan())).rejects.toThrow('which has no server')
 })
+
+test('a topic that does not exist is named in the status', async () => {
+  const stage = await Stage.create(1, { cluster: { shards: 2 } })
+  await stage.kafka.deleteTopic(stage.input)
+  const { sink } = await stage.start()
+  await eventually(() => expect(sink.status().missingTopics).toEqual([stage.input]))
+})

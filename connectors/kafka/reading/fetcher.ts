@@ -83,9 +83,10 @@ export class Fetcher {
       await outage.outlast(async () => {
         this.#rest = new AbortController()
         await subscription.survey().finally(() => this.assign())
-        if (!subscription.hasMissingTopics) for (const { placement } of subscription.cursors) leaderOf(placement)
+        if (subscription.missingTopics.length === 0)
+          for (const { placement } of subscription.cursors) leaderOf(placement)
       }, cluster.signal)
-      const restMs = subscription.hasMissingTopics ? SURVEY_WHILE_WAITING_MS : SURVEY_EVERY_MS
+      const restMs = subscription.missingTopics.length > 0 ? SURVEY_WHILE_WAITING_MS : SURVEY_EVERY_MS
       await sleep(restMs, undefined, { signal: this.#rest.signal }).catch(() => {})
     }
   }

@@ -64,8 +64,8 @@ export class Subscription {
     return [...this.#cursors.values()].flat()
   }
 
-  get hasMissingTopics(): boolean {
-    return this.#missing.length > 0
+  get missingTopics(): readonly string[] {
+    return this.#missing
   }
 
   /** Looks at the cluster once. Calls may overlap. */

@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events'
 import type { Logger } from 'pino'
 import { abortable } from '../../../src/outbox/waiting.ts'
-import type { MessageBatch, Positions } from '../../../src/pipeline/source.ts'
+import type { MessageBatch, Positions, Source } from '../../../src/pipeline/source.ts'
 import { UpsinkError } from '../../../src/support/errors.ts'
 import { Cluster } from '../client/cluster.ts'
 import { withCode } from '../client/errors.ts'
@@ -10,6 +10,11 @@ import { Outage } from '../client/retry.ts'
 import { Fetcher } from './fetcher.ts'
 import { Prefetch } from './prefetch.ts'
 import { Subscription, type SubscriptionTerms } from './subscription.ts'
+
+export interface TopicSource extends Source {
+  /** Those that it waits for, since they do not exist. */
+  readonly missingTopics?: readonly string[]
+}
 
 export interface TopicReaderOptions extends SubscriptionTerms {
   readonly access: Access
@@ -63,6 +68,10 @@ export class TopicReader {
       const attempt = () => subscription.markEnd().finally(() => fetcher.assign())
       return new Outage("find the source's end", this.#options.log).outlast(attempt, this.stopped)
     })
+  }
+
+  get missingTopics(): readonly string[] {
+    return this.#opened?.subscription.missingTopics ?? []
   }
 
   lag(positions: Positions): number | undefined {

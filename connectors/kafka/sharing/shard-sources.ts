@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { Positions, Source } from '../../../src/pipeline/source.ts'
+import type { Positions } from '../../../src/pipeline/source.ts'
 import { messageOf } from '../../../src/support/errors.ts'
 import { Cluster } from '../client/cluster.ts'
 import { Refusal } from '../client/errors.ts'
@@ -7,7 +7,7 @@ import { leaderOf } from '../client/metadata.ts'
 import { briefly } from '../client/retry.ts'
 import { positionOf } from '../reading/positions.ts'
 import type { SubscriptionTerms } from '../reading/subscription.ts'
-import { TopicReader } from '../reading/topic-reader.ts'
+import { TopicReader, type TopicSource } from '../reading/topic-reader.ts'
 import { checkSharedRebuild } from './setup.ts'
 import type { SharedSink } from './shard-topics.ts'
 
@@ -24,13 +24,16 @@ function sourceOver(
   reader: TopicReader,
   committed: (positions: Positions) => void,
   close?: () => Promise<void>,
-): Source {
+): TopicSource {
   return {
     checkRebuild: ({ acceptCutSource }, signal) => checkSharedRebuild(shared, acceptCutSource, signal),
     open: async ({ positions }, signal) => reader.open(positions, signal),
     next: () => reader.next(),
     markEnd: () => reader.markEnd(),
     lag: (positions) => reader.lag(positions),
+    get missingTopics() {
+      return reader.missingTopics
+    },
     committed,
     async close() {
       reader.stop()
@@ -46,7 +49,7 @@ export function shardSource(
   shardCount: number,
   committed: (positions: Positions) => void,
   terms?: SubscriptionTerms,
-): Source {
+): TopicSource {
   const reads = (partition: number): boolean => readerOf(shared, partition, shardCount) === shard
   return sourceOver(shared, new TopicReader({ ...shared, ...terms, reads }), committed)
 }
@@ -58,7 +61,7 @@ export function shardReader(shared: SharedSink, topic: string, shard: number): T
 }
 
 /** One shard's partition of the repartition topic, which is purged as far as the shard has committed. */
-export function routedSource(shared: SharedSink, topic: string, shard: number): Source {
+export function routedSource(shared: SharedSink, topic: string, shard: number): TopicSource {
   const reader = shardReader(shared, topic, shard)
   const purger = new Purger(shared, topic, shard, reader.stopped)
   return sourceOver(

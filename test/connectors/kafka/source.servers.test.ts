@@ -217,6 +217,7 @@ describe('topics that change', () => {
     while (driver.messages.length === 0) await driver.step()
     expect(covers(driver.positions)).toBe(false)
     expect(driver.logged).toContainEqual(expect.objectContaining({ level: 40, topics: [absent] }))
+    expect(driver.source.missingTopics).toEqual([absent])
     expect(await (await kafka.admin()).listTopics()).not.toContain(absent)
 
     await kafka.createTopic(2, {}, absent)
