@@ -10,6 +10,7 @@ export default defineConfig({
           name: 'local',
           include: ['{test,examples}/**/*.test.ts'],
           exclude: [NEED_SERVERS],
+          maxWorkers: 2,
           testTimeout: 60_000,
         },
       },
@@ -18,7 +19,9 @@ export default defineConfig({
           name: 'servers',
           include: [NEED_SERVERS],
           globalSetup: 'test/services/global-setup.ts',
-          fileParallelism: false,
+          // Most of their time is spent waiting for servers.
+          maxWorkers: 3,
+          sequence: { groupOrder: 1 },
           testTimeout: 180_000,
           hookTimeout: 600_000,
         },

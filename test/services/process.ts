@@ -1,19 +1,30 @@
 import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process'
+import { randomInt } from 'node:crypto'
 import { once } from 'node:events'
 import { closeSync, openSync, readFileSync } from 'node:fs'
-import { type AddressInfo, connect, createServer } from 'node:net'
+import { connect, createServer } from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 
 /** `java PEER [JVM OPTION...] CLASS [ARGUMENT...]`, where PEER is a folder beside it that holds a pom.xml. */
 export const JAVA_LAUNCHER = fileURLToPath(new URL('java', import.meta.url))
 
+/** Below those that the system hands to connections, which would take a server's port while it starts or restarts. */
+const [FIRST_PORT, PORT_COUNT] = [10_000, 22_000]
+const given = new Set<number>()
+
 /** Distinct loopback ports that were free a moment ago. */
 export async function freePorts(count: number): Promise<number[]> {
-  const servers = Array.from({ length: count }, () => createServer().listen(0, '127.0.0.1'))
-  await Promise.all(servers.map((server) => once(server, 'listening')))
-  const ports = servers.map((server) => (server.address() as AddressInfo).port)
-  await Promise.all(servers.map((server) => once(server.close(), 'close')))
+  const ports: number[] = []
+  while (ports.length < count) {
+    const port = FIRST_PORT + randomInt(PORT_COUNT)
+    if (given.has(port)) continue
+    given.add(port)
+    const server = createServer().listen(port, '127.0.0.1')
+    if (!(await once(server, 'listening').catch(() => undefined))) continue
+    await once(server.close(), 'close')
+    ports.push(port)
+  }
   return ports
 }
 

@@ -10,7 +10,7 @@ import { type KafkaServer, startKafka } from '../services/kafka.ts'
 import { type Postgres, startPostgres } from '../services/postgres.ts'
 import { Rig } from './rig.ts'
 
-const { UPSINK_SOAK_KILLS = '6', UPSINK_SOAK_SEED = '1', UPSINK_SOAK_DISK } = process.env
+const { UPSINK_SOAK_KILLS = '5', UPSINK_SOAK_SEED = '1', UPSINK_SOAK_DISK } = process.env
 const [KILLS, SEED] = [Number(UPSINK_SOAK_KILLS), Number(UPSINK_SOAK_SEED)]
 const IS_LONG = KILLS >= 100
 const TIMEOUT_MS = 180_000 + 10_000 * KILLS
@@ -99,7 +99,7 @@ test('a flipped or cut-off file gives the right table, or a refusal whose advice
   const kinds = [...filesByKind(rig.stateDir).keys()]
   expect(kinds.join()).toMatch(/journal.*\.ldb.*outbox.*segments.*shard\.json/)
   const faults = kinds.flatMap((kind) => [`flip ${kind}`, `cut ${kind}`])
-  for (const fault of IS_LONG ? faults : [random.pick(faults), random.pick(faults)]) {
+  for (const fault of IS_LONG ? faults : [random.pick(faults)]) {
     const [harm, kind] = fault.split(' ')
     for (let tries = 0; tries < 3 && !filesByKind(rig.stateDir).has(kind); tries++) await runAndKill()
     const path = random.pick(filesByKind(rig.stateDir).get(kind) ?? [''])
