@@ -1,7 +1,7 @@
 // Installs the package as users do, and follows the manual there. UPSINK_TEST_NODE names a second Node to try it on.
 
 import { execFile, execFileSync } from 'node:child_process'
-import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { delimiter, dirname, join, resolve } from 'node:path'
 import { pathToFileURL } from 'node:url'
@@ -43,16 +43,23 @@ async function install(name: string, from: string, ...tools: string[]) {
   return project
 }
 
+/** The files as they are now, committed or not. */
+function copyOfProject(name: string) {
+  const files = execFileSync('git', ['ls-files', '-zco', '--exclude-standard'], { encoding: 'utf8' }).split('\0')
+  for (const file of files.filter((one) => existsSync(one))) cpSync(file, join(root, name, file))
+  return join(root, name)
+}
+
+/** Packing builds anew, which in the project itself would take the command away from the tests beside this one. */
 async function fromTarball() {
-  const file = (await shell(`npm pack --silent --pack-destination '${root}'`, '.')).trim().split('\n').at(-1)
+  const copy = copyOfProject('packed')
+  symlinkSync(resolve('node_modules'), join(copy, 'node_modules'))
+  const file = (await shell(`npm pack --silent --pack-destination '${root}'`, copy)).trim().split('\n').at(-1)
   return install('from-tarball', join(root, file as string), 'vitest', 'vite')
 }
 
-/** From the files as they are now, committed or not. */
 async function fromGit() {
-  const repository = join(root, 'repository')
-  const files = execFileSync('git', ['ls-files', '-zco', '--exclude-standard'], { encoding: 'utf8' }).split('\0')
-  for (const file of files.filter((one) => existsSync(one))) cpSync(file, join(repository, file))
+  const repository = copyOfProject('repository')
   const identity = '-c user.name=test -c user.email=test@example.invalid'
   await shell(`git init -q && git add -A && git ${identity} commit -qm All`, repository)
   return install('from-git', `git+${pathToFileURL(repository)}`)
