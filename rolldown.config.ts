@@ -34,5 +34,16 @@ export default defineConfig([
   bundle('library', ['src/index', 'src/client/index', 'src/testing/index', 'src/outbox/conformance/index'], []),
   // Loading the hundreds of files of these would be a third of the command's start.
   bundle('cli', ['src/cli/main'], ['rxjs', 'tslib', 'zod', 'yaml']),
+  // Both start this as their decoding thread.
+  {
+    input: 'connectors/formats/worker.ts',
+    platform: 'node',
+    plugins: [constantBindings()],
+    output: {
+      dir: 'dist/decoding',
+      chunkFileNames: '[name].js',
+      codeSplitting: { groups: [{ name: 'core', test: CORE }] },
+    },
+  },
   dashboardBuild,
 ])

@@ -1,9 +1,9 @@
-import type { Format } from '../../src/changelog/format.ts'
+import type { FormatRecipe } from '../../src/changelog/format.ts'
 import { UpsinkError } from '../../src/support/errors.ts'
 import type { FormatDefinition } from './custom.ts'
-import type { FormatContext, FormatOption, FormatOptions } from './options.ts'
+import type { FormatContext, FormatOption, FormatOptions, LoadedFormat } from './options.ts'
 
-type Factory = (options: FormatOptions, context: FormatContext) => Format
+type Factory = (options: FormatOptions, context: FormatContext) => LoadedFormat
 
 interface Entry {
   /** A format that takes `registry` needs it. */
@@ -28,6 +28,8 @@ const catalog = new Map<string, Entry>([
   ['debezium-flat-avro', avro(DEBEZIUM, 'debeziumFlatAvro')],
   ['upsert-avro', avro(KEYED, 'upsertAvro')],
 ])
+
+const BUILT_IN = new Set(catalog.keys())
 
 function avro(takes: readonly FormatOption[], factory: keyof typeof import('./avro/formats.ts')): Entry {
   return { takes: [...takes, 'registry'], load: async () => (await import('./avro/formats.ts'))[factory] }
@@ -67,7 +69,16 @@ export function formatOptionProblems(options: FormatOptions): { option: FormatOp
   return problems
 }
 
-export async function loadFormat(options: FormatOptions, context: FormatContext): Promise<Format> {
+export function recipeOf(options: FormatOptions, format: LoadedFormat): FormatRecipe | undefined {
+  if (!BUILT_IN.has(options.format)) return undefined
+  const { types, placeholder } = options
+  return {
+    options: { format: options.format, types, placeholder, 'key-column': options['key-column'] },
+    schemaTexts: (id) => format.schemaTexts?.(id),
+  }
+}
+
+export async function loadFormat(options: FormatOptions, context: FormatContext): Promise<LoadedFormat> {
   const entry = catalog.get(options.format)
   if (!entry) throw new UpsinkError('CONFIG', unknownFormatMessage(options.format))
   const needsNoRegistry = context.schemas !== undefined && options.registry === undefined

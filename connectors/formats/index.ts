@@ -1,6 +1,6 @@
 import type { Format } from '../../src/changelog/format.ts'
 import { badData, hasCode } from '../../src/support/errors.ts'
-import { loadFormat } from './catalog.ts'
+import { loadFormat, recipeOf } from './catalog.ts'
 import { guessFormat } from './guess.ts'
 import type { FormatContext, FormatOptions } from './options.ts'
 
@@ -14,6 +14,7 @@ export { type DeclaredType, parseColumnType } from './types/declared.ts'
 export async function createFormat(options: FormatOptions, context: FormatContext): Promise<Format> {
   const format = await loadFormat(options, context)
   return {
+    recipe: recipeOf(options, format),
     prepare: format.prepare?.bind(format),
     decode(message, changes) {
       try {

@@ -1,4 +1,5 @@
 import type { Logger } from 'pino'
+import type { Format, FormatRecipe } from '../../src/changelog/format.ts'
 import type { DeclaredType } from './types/declared.ts'
 
 export interface RegistryOptions {
@@ -27,6 +28,8 @@ export interface SchemaSource {
   /** A schema's text, after those of all that it refers to. Throws BAD_DATA if there is no such schema. */
   schemaTexts(id: number, signal: AbortSignal): Promise<readonly string[]>
 }
+
+export type LoadedFormat = Format & Partial<Pick<FormatRecipe, 'schemaTexts'>>
 
 export interface FormatContext {
   readonly log: Pick<Logger, 'warn' | 'info'>

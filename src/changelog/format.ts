@@ -1,8 +1,19 @@
 import type { Change } from './change.ts'
 import type { Message } from './message.ts'
 
+/** How another thread makes a format that gives the same changes, from a message's key, value and headers alone. */
+export interface FormatRecipe {
+  /** Plain data, with no secrets. */
+  readonly options: unknown
+  /** What `prepare` has fetched for this id, if anything. */
+  schemaTexts(id: number): readonly string[] | undefined
+}
+
 /** Turns messages into changes. One instance serves one sink; it may cache, but its results depend on the message alone. */
 export interface Format {
+  /** A user's own format has none. */
+  readonly recipe?: FormatRecipe | undefined
+
   /**
    * Fetches what `decode` will need for these messages, such as their schemas. It retries through any outage until the
    * signal aborts, and leaves a message that is at fault for `decode` to refuse.

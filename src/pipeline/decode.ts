@@ -3,6 +3,7 @@ import type { Format } from '../changelog/format.ts'
 import type { Message } from '../changelog/message.ts'
 import { hasCode } from '../support/errors.ts'
 import { LIMITS } from '../support/limits.ts'
+import type { DecodedAhead } from './ahead/decoding-thread.ts'
 
 /**
  * Taking a few messages through one stage before the next keeps that stage's code in the processor's cache, and their
@@ -20,12 +21,14 @@ export class Decoder {
   to = 0
   readonly #format: Format
   readonly #messages: readonly Message[]
+  readonly #ahead: DecodedAhead | undefined
   #first = 0
   /** Where each message's changes end. */
   #ends: number[] = []
   #faults: Map<number, string> | undefined
 
-  constructor(format: Format, messages: readonly Message[]) {
+  constructor(format: Format, messages: readonly Message[], ahead?: DecodedAhead) {
+    this.#ahead = ahead
     this.#format = format
     this.#messages = messages
   }
@@ -47,7 +50,7 @@ export class Decoder {
     for (let i = first, bytes = 0; i < end && bytes < SLICE_BYTES; i++) {
       const message = this.#messages[i]
       bytes += message.valueEnd - message.valueStart
-      const fault = decode(this.#format, message, changes)
+      const fault = this.#decode(i, message, changes)
       if (fault !== undefined) {
         changes.length = ends.at(-1) ?? 0
         this.#faults = (this.#faults ?? new Map<number, string>()).set(i, fault)
@@ -58,18 +61,19 @@ export class Decoder {
     this.changes = changes
     this.#ends = ends
   }
-}
 
-function decode(format: Format, message: Message, changes: Change[]): string | undefined {
-  if (message.fault !== undefined) return message.fault
-  if (message.valueEnd - message.valueStart > LIMITS.messageBytes) {
-    return `the message is larger than the limit of ${LIMITS.messageBytes} bytes`
-  }
-  try {
-    format.decode(message, changes)
-    return undefined
-  } catch (error) {
-    if (hasCode(error, 'BAD_DATA')) return error.message
-    throw error
+  #decode(index: number, message: Message, changes: Change[]): string | undefined {
+    if (message.fault !== undefined) return message.fault
+    if (message.valueEnd - message.valueStart > LIMITS.messageBytes) {
+      return `the message is larger than the limit of ${LIMITS.messageBytes} bytes`
+    }
+    try {
+      if (this.#ahead === undefined) this.#format.decode(message, changes)
+      else this.#ahead.decode(index, this.#format, message, changes)
+      return undefined
+    } catch (error) {
+      if (hasCode(error, 'BAD_DATA')) return error.message
+      throw error
+    }
   }
 }

@@ -1,10 +1,14 @@
 import { setImmediate } from 'node:timers/promises'
 import { BehaviorSubject, filter, firstValueFrom, from, type Observable } from 'rxjs'
-import type { MessageBatch, Source } from './source.ts'
+import type { ReadBatch } from './ahead/read-ahead.ts'
+
+interface Batches {
+  next(): Promise<ReadBatch | undefined>
+}
 
 /** A batch that counts as in flight until it is released, which may be done more than once. */
 export interface Taken {
-  readonly batch: MessageBatch
+  readonly batch: ReadBatch
   readonly release: () => void
 }
 
@@ -32,12 +36,12 @@ export class Intake {
     }
   }
 
-  batches(source: Source, signal: AbortSignal): Observable<Taken> {
+  batches(source: Batches, signal: AbortSignal): Observable<Taken> {
     signal.addEventListener('abort', () => this.#changed$.next(), { once: true })
     return from(this.#read(source, signal))
   }
 
-  async *#read(source: Source, signal: AbortSignal): AsyncGenerator<Taken> {
+  async *#read(source: Batches, signal: AbortSignal): AsyncGenerator<Taken> {
     let inFlightBytes = 0
     const take = (sizeBytes: number): (() => void) => {
       let heldBytes = sizeBytes

@@ -3,6 +3,7 @@ import {
   concatMap,
   EMPTY,
   filter,
+  finalize,
   firstValueFrom,
   fromEvent,
   lastValueFrom,
@@ -20,6 +21,7 @@ import { WAIT_MS } from '../materializer/waiting-retractions.ts'
 import type { Clock } from '../support/clock.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { Mutex } from '../support/mutex.ts'
+import { readAhead } from './ahead/read-ahead.ts'
 import { Applier, type BadMessage, type Fault, UNSETTLED, type Work } from './applier.ts'
 import { CommitPacer } from './commit-pacer.ts'
 import { Decoder } from './decode.ts'
@@ -145,12 +147,16 @@ export class Pipeline {
   }
 
   #messages$(): Observable<Applied> {
-    return this.intake.batches(this.#source, this.#signal).pipe(
+    const ahead = readAhead(this.#source, this.#format, this.#table)
+    return this.intake.batches(ahead ?? this.#source, this.#signal).pipe(
       concatMap((taken) => this.#prepare(taken)),
       concatMap((taken) => {
-        const decoder = new Decoder(this.#format, taken.batch.messages)
-        return this.#materialize(taken, (work) => this.#applier.apply(work, decoder))
+        const { messages, decoded } = taken.batch
+        const decoder = new Decoder(this.#format, messages, decoded)
+        const applied = this.#materialize(taken, (work) => this.#applier.apply(work, decoder))
+        return decoded ? applied.finally(() => ahead?.finish(decoded)) : applied
       }),
+      finalize(() => ahead?.close()),
     )
   }
 

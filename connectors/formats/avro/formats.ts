@@ -1,7 +1,7 @@
 import type { Format } from '../../../src/changelog/format.ts'
 import { FlatDebezium, isAddedColumn } from '../debezium/flat.ts'
 import { Placeholders } from '../debezium/placeholders.ts'
-import type { FormatContext, FormatOptions, RegistryOptions } from '../options.ts'
+import type { FormatContext, FormatOptions, LoadedFormat, RegistryOptions } from '../options.ts'
 import type { RowReader, RowReading } from '../rows.ts'
 import { declaredTypes } from '../types/declared-types.ts'
 import { Upserts } from '../upsert.ts'
@@ -13,7 +13,7 @@ import { SchemaCache } from './schema-cache.ts'
 type Make = (schemas: SchemaCache, keys: RowReader, values: RowReading, context: FormatContext) => Format
 
 function avroFormat(producer: 'debezium' | 'other', make: Make) {
-  return (options: FormatOptions, context: FormatContext): Format => {
+  return (options: FormatOptions, context: FormatContext): LoadedFormat => {
     const schemas = new SchemaCache(context.schemas ?? new Registry(options.registry as RegistryOptions, context))
     // A decimal that Avro's schema does not know of can only be text or a number.
     const declared = declaredTypes(options, 'other')
@@ -21,6 +21,7 @@ function avroFormat(producer: 'debezium' | 'other', make: Make) {
     const standIns = producer === 'debezium' ? new Placeholders(options.placeholder) : undefined
     const format = make(schemas, keys, { declared, standIns }, context)
     return {
+      schemaTexts: (id) => schemas.textsOf(id),
       prepare: (messages, signal) => schemas.prepare(messages, signal),
       decode: (message, changes) => format.decode(message, changes),
     }

@@ -13,6 +13,7 @@ const BATCHES_IN_USE = 8
 interface Entry {
   /** Or why the id gives none. */
   readonly schema: AvroSchema | string
+  readonly texts?: readonly string[]
   lastBatch: number
 }
 
@@ -41,7 +42,7 @@ export class SchemaCache {
       const known = this.#entries.get(id)
       // An id that the registry lacked is asked for again, since it may have been restored.
       if (known && typeof known.schema !== 'string') known.lastBatch = batch
-      else this.#entries.set(id, { schema: await this.#fetch(id, signal), lastBatch: batch })
+      else this.#entries.set(id, { ...(await this.#fetch(id, signal)), lastBatch: batch })
     }
     for (const [id, { lastBatch }] of this.#entries) {
       if (this.#entries.size <= this.#mostSchemas) break
@@ -60,11 +61,16 @@ export class SchemaCache {
     return schema
   }
 
-  async #fetch(id: number, signal: AbortSignal): Promise<AvroSchema | string> {
+  textsOf(id: number): readonly string[] | undefined {
+    return this.#entries.get(id)?.texts
+  }
+
+  async #fetch(id: number, signal: AbortSignal): Promise<Omit<Entry, 'lastBatch'>> {
     try {
-      return parseAvroSchema(await this.#registry.schemaTexts(id, signal))
+      const texts = await this.#registry.schemaTexts(id, signal)
+      return { schema: parseAvroSchema(texts), texts }
     } catch (error) {
-      if (hasCode(error, 'BAD_DATA')) return `schema ${id}: ${error.message}`
+      if (hasCode(error, 'BAD_DATA')) return { schema: `schema ${id}: ${error.message}` }
       throw error
     }
   }
