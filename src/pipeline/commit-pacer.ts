@@ -8,6 +8,8 @@ const MESSAGES_PER_LAG = 16
 const MOST_RECORD_BYTES = 64 * 2 ** 20
 /** New keys merge with nothing, so a larger commit would only keep them from the destinations. */
 const NEW_KEYS_BYTES = 8 * 2 ** 20
+/** Nor do routed rows, which their owners wait for. */
+const ROUTED_BYTES = 4 * 2 ** 20
 /** Net changes hold the previous row, once as it was noted and once beside the row. */
 const COPIES_WITH_NET_CHANGES = 3
 
@@ -31,13 +33,15 @@ export class CommitPacer {
     const { shard, router, materializer, options, counters } = this.#table
     if (this.#messages === 0) this.#sinceMs = shard.nowMs()
     this.#messages += batchMessages
-    const unsealedBytes = shard.unsealedBytes + (router?.unsentBytes ?? 0)
+    const routedBytes = router?.unsentBytes ?? 0
+    const unsealedBytes = shard.unsealedBytes + routedBytes
     const heldBytes = unsealedBytes * (materializer.netChanges.isOn ? COPIES_WITH_NET_CHANGES : 1)
     const isMostlyNewKeys = counters.value.rows - this.#rowsBefore > 0.75 * this.#messages
     const isDue =
       this.#messages >= MESSAGES_PER_LAG * lag ||
       shard.nowMs() - this.#sinceMs >= LONGEST_COMMIT_MS ||
       unsealedBytes > (isMostlyNewKeys ? NEW_KEYS_BYTES : MOST_RECORD_BYTES) ||
+      routedBytes > ROUTED_BYTES ||
       heldBytes > options.budget.commitBytes
     if (!isDue) return false
     this.#messages = 0

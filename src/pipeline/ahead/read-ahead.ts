@@ -21,10 +21,13 @@ export interface ReadBatch extends MessageBatch {
   readonly decoded?: DecodedAhead | undefined
 }
 
-/** Undefined where one thread has to do. Under a test's clock nothing may depend on real time. */
-export function readAhead(source: Source, { recipe }: Format, { options }: Table): ReadAhead | undefined {
+/**
+ * Undefined where one thread has to do. A cluster's shards ran slower with it, since decoding is little of their work.
+ * Under a test's clock nothing may depend on real time.
+ */
+export function readAhead(source: Source, { recipe }: Format, { options, router }: Table): ReadAhead | undefined {
   const { budget, clock } = options
-  if (!recipe || !sharedThread || clock !== systemClock) return undefined
+  if (!recipe || !sharedThread || router || clock !== systemClock) return undefined
   return new ReadAhead(source, recipe, sharedThread, budget)
 }
 
