@@ -26,6 +26,7 @@ function clamp(value: number, least: number, most: number): number {
 /** The process's one budget. LevelDB, filters, messages in flight and the outbox get fixed shares; the caches compete for the rest. */
 export class MemoryBudget {
   readonly cacheBytes: number
+  readonly hasDestinations: boolean
   /** Buffers that commits have finished with. They take room that the caches leave, and go as that does. */
   readonly sparePieces: ByteWriter[] = []
   readonly #totalBytes: number
@@ -36,6 +37,7 @@ export class MemoryBudget {
   constructor(totalBytes: number, shardCount: number, { hasDestinations = false } = {}) {
     this.#shardCount = shardCount
     this.#totalBytes = totalBytes
+    this.hasDestinations = hasDestinations
     this.cacheBytes = clamp(totalBytes - (hasDestinations ? FORWARDING_BYTES : 0), 0.3 * totalBytes, 0.7 * totalBytes)
   }
 

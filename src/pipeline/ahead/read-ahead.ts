@@ -4,6 +4,7 @@ import type { MemoryBudget } from '../../state/memory-budget.ts'
 import { systemClock } from '../../support/clock.ts'
 import type { MessageBatch, Source } from '../source.ts'
 import type { Table } from '../table.ts'
+import { usableCores } from './cores.ts'
 import { type DecodedAhead, type DecodingThread, sharedThread } from './decoding-thread.ts'
 
 /** A source gives batches of this size only while it is behind. */
@@ -28,6 +29,8 @@ export interface ReadBatch extends MessageBatch {
 export function readAhead(source: Source, { recipe }: Format, { options, router }: Table): ReadAhead | undefined {
   const { budget, clock } = options
   if (!recipe || !sharedThread || router || clock !== systemClock) return undefined
+  // Delivery keeps a second core busy already.
+  if (budget.hasDestinations && usableCores() < 3) return undefined
   return new ReadAhead(source, recipe, sharedThread, budget)
 }
 
