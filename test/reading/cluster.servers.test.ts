@@ -3,9 +3,9 @@ import { get } from 'node:http'
 import { createInterface } from 'node:readline'
 import { expect, onTestFinished, test } from 'vitest'
 import { connect } from '../../src/client/index.ts'
+import { followChanges } from '../../src/reading/change-stream.ts'
 import { type Instance, Stage } from '../cluster/instances.ts'
 import { eventually } from '../connectors/kafka/harness.ts'
-import { followChanges } from '../../src/reading/change-stream.ts'
 import { logInto } from '../support/tables.ts'
 
 const NO_DESTINATIONS = { destinations: {} }
