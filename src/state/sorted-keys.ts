@@ -11,8 +11,9 @@ interface Pile {
 }
 
 /**
- * Copies of different keys, in byte order. It is a radix sort that goes only as far as it is asked, so the first keys cost
- * little and no call holds the thread for long. Add all keys before asking for one.
+ * Copies of keys, in byte order; equal ones stay in the order of adding. It is a radix sort that goes only as far
+ * as it is asked, so the first keys cost little and no call holds the thread for long. Add all keys before
+ * asking for one.
  */
 export class SortedKeys {
   readonly #bytes = new ByteWriter(256)
@@ -35,13 +36,20 @@ export class SortedKeys {
   /** The key that has this many before it, if there is one. */
   at(rank: number): Buffer | undefined {
     if (rank >= this.count) return undefined
-    const [order, piles] = [this.#order ?? this.#begin(), this.#piles]
+    const index = this.indexAt(rank)
+    return this.#bytes.bytes.subarray(this.#starts[index], this.#starts[index + 1])
+  }
+
+  /** How many keys were added before the one of this rank, which must exist. */
+  indexAt(rank: number): number {
+    const order = this.#order ?? this.#begin()
+    const piles = this.#piles
     while (piles.length > 0 && piles[piles.length - 1].start <= rank) {
       const pile = piles.pop() as Pile
       if (pile.end - pile.start > FEW_KEYS) this.#deal(order, pile)
       else this.#insertEach(order, pile)
     }
-    return this.#bytes.bytes.subarray(this.#starts[order[rank]], this.#starts[order[rank] + 1])
+    return order[rank]
   }
 
   #begin(): Int32Array {
