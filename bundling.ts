@@ -2,9 +2,9 @@ import type { OutputBundle, OutputChunk, Plugin } from 'rolldown'
 
 /** The modules that every message passes through. */
 export const CORE = /[\\/](strategies|src[\\/](support|changelog|state|materializer|normalize|pipeline))[\\/]/
-/** Those, and what a sink's source, format, destinations and segments add. */
+/** Those, and what a sink's source, format, destinations, segments and map add. */
 const HOT =
-  /[\\/](strategies|connectors[\\/](formats|file|kafka)|src[\\/](support|changelog|state|pipeline|outbox|segments))[\\/]/
+  /[\\/](strategies|connectors[\\/](formats|file|kafka)|src[\\/](support|changelog|state|pipeline|outbox|segments|map[\\/](fed|indexes|query)))[\\/]/
 /** A chunk, as Rolldown writes it: its imports, its body, and the list of its exports. */
 const CHUNK = /^((?:import [^\n]*;\n)*)(.*\n)export \{ ([^\n]*) \};\s*$/s
 const IMPORTED = /(?<=\{ ).*(?= \} from )/g

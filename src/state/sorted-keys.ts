@@ -28,6 +28,16 @@ export class SortedKeys {
     return this.#starts.length - 1
   }
 
+  /** All keys, in the order of adding. */
+  get bytes(): Buffer {
+    return this.#bytes.bytes
+  }
+
+  /** Where the key that was added after this many starts, and so where the one before it ends. */
+  startOf(index: number): number {
+    return this.#starts[index]
+  }
+
   add(view: DataView, start: number, end: number): void {
     this.#bytes.range(view, start, end)
     this.#starts.push(this.#bytes.length)
