@@ -12,6 +12,11 @@ import type { Shelf } from './shelf.ts'
 const LARGE_FROM_BYTES = 256 * 2 ** 20
 /** Far more than compaction leaves. With this many it has fallen behind, and the source must wait for it. */
 const MOST_SEGMENTS = 48
+/**
+ * Flushes this large and this close together come from a sink that is catching up. It needs the thread, and one wide merge
+ * spares two narrow ones, so merging waits for a lull or for this many files.
+ */
+const RUSH = { leastBytes: 8 * 2 ** 20, apartMs: 3000, mostSegments: 24 }
 /** A failed attempt may have filled the disk for a moment, so they are few. */
 const RETRY = { ...DEFAULT_RETRY, baseMs: 5000, maxMs: 600_000 }
 
@@ -26,6 +31,7 @@ export class Compactor {
   readonly #signal: AbortSignal
   readonly #backoff: Backoff
   readonly #expiry: Alarm
+  readonly #lull: Alarm
   /** Each running job, with its inputs. */
   readonly #jobs = new Map<Promise<void>, readonly Segment[]>()
   #endHold: (() => void) | undefined
@@ -37,16 +43,26 @@ export class Compactor {
     this.#signal = signal
     this.#backoff = new Backoff(RETRY, host.clock)
     this.#expiry = new Alarm(host.clock, () => this.review())
+    this.#lull = new Alarm(host.clock, () => this.review())
   }
 
+  /** Whether a merge is running, or waits for a lull. */
   get isBusy(): boolean {
-    return this.#jobs.size > 0
+    return this.#jobs.size > 0 || this.#lull.isSet
+  }
+
+  afterFlush(): void {
+    const { segments } = this.#shelf
+    if (segments.length >= RUSH.mostSegments) this.#lull.clear()
+    else if ((segments.at(-1)?.facts.sizeBytes ?? 0) >= RUSH.leastBytes) this.#lull.set(RUSH.apartMs)
+    this.review()
   }
 
   /** Starts what the segments call for now. */
   review(): void {
     this.#expiry.clear()
-    if (!this.#signal.aborted) this.#plan()
+    if (this.#signal.aborted) this.#lull.clear()
+    else if (!this.#lull.isSet) this.#plan()
     const isBehind = this.isBusy && this.#shelf.segments.length >= MOST_SEGMENTS
     if (isBehind) this.#endHold ??= this.#host.holdIntake('the segments wait for compaction')
     else {

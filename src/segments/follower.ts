@@ -226,8 +226,9 @@ export class Follower {
   }
 
   #forgetRecent(): void {
-    this.#shelf.caches.addRecentBytes(-this.#recent.sizeBytes)
-    this.#recent = new Recent()
+    const { sizeBytes } = this.#recent
+    this.#shelf.caches.addRecentBytes(-sizeBytes)
+    this.#recent = new Recent(Math.ceil(1.25 * sizeBytes))
   }
 
   /** Call it once the signal has aborted. What cannot be flushed stays in the journal for the next start. */

@@ -1,22 +1,28 @@
-import { readNetChanges } from '../changelog/net-changes.ts'
-import { ByteWriter } from '../support/bytes.ts'
-import { roughlySorted } from '../support/rough-sort.ts'
+import { NetChange } from '../changelog/net-changes.ts'
+import { SortedKeys } from '../state/sorted-keys.ts'
+import { ByteWriter, viewOf } from '../support/bytes.ts'
 import { copyVersion } from './copied-row.ts'
 import type { Cursor, Run } from './run.ts'
-import { compareKeys, type Place, VERSION_HEADER_BYTES, writeVersionHeader } from './version.ts'
+import { compareKeys, keyEndAt, type Place, VERSION_HEADER_BYTES, writeVersionHeader } from './version.ts'
 
 /** Each version has its length before it. */
 const LENGTH_BYTES = 4
 const INDEX_BYTES_PER_VERSION = 8
+const TOUCHED_VERSIONS = 32
 
 /** The versions that are in no segment yet. They are only appended, and put in order when somebody needs that. */
 export class Recent implements Run {
   fromMs = Number.POSITIVE_INFINITY
   untilMs = Number.NEGATIVE_INFINITY
-  readonly #versions = new ByteWriter(0)
+  readonly #versions: ByteWriter
   /** Where versions start, in their order. It is replaced and never changed, so a cursor keeps its moment. */
-  #sorted = new Uint32Array(0)
+  #sorted: Uint32Array = new Uint32Array(0)
   #unsorted: number[] = []
+
+  /** Room for `expectedBytes` takes no memory until it is used, and spares the copies of growing. */
+  constructor(expectedBytes = 0) {
+    this.#versions = new ByteWriter(expectedBytes)
+  }
 
   get sizeBytes(): number {
     return this.#versions.length + INDEX_BYTES_PER_VERSION * (this.#sorted.length + this.#unsorted.length)
@@ -25,7 +31,10 @@ export class Recent implements Run {
   /** Takes a commit's net changes. Times must not decrease. */
   add(changes: Buffer, timeMs: number): void {
     const out = this.#versions
-    for (const { view, keyStart, keyEnd, rowStart, end } of readNetChanges(changes)) {
+    const view = viewOf(changes)
+    for (let at = 0; at < changes.length; ) {
+      const { keyStart, keyEnd, rowStart, end } = new NetChange(changes, view, at)
+      at = end
       out.int32(VERSION_HEADER_BYTES + keyEnd - keyStart + end - rowStart)
       this.#unsorted.push(out.length)
       writeVersionHeader(out, keyEnd - keyStart, timeMs)
@@ -51,27 +60,34 @@ export class Recent implements Run {
   #inOrder(): Uint32Array {
     if (this.#unsorted.length === 0) return this.#sorted
     const { view } = this.#versions
-    const keys = {
-      view: () => view,
-      start: (at: number) => at + VERSION_HEADER_BYTES,
-      length: (at: number) => view.getUint16(at, true),
-    }
-    // After the rough sort the exact one has little left to do.
-    const added = roughlySorted(this.#unsorted, keys).toSorted((a, b) => compareKeys(view, a, view, b) || b - a)
-    const old = this.#sorted
-    const merged = new Uint32Array(old.length + added.length)
-    let taken = 0
-    added.forEach((at, i) => {
-      const until = firstNot(old, taken, (other) => compareKeys(view, other, view, at) < 0)
-      if (until > taken) merged.set(old.subarray(taken, until), taken + i)
-      merged[until + i] = at
-      taken = until
-    })
-    merged.set(old.subarray(taken), taken + added.length)
-    this.#sorted = merged
+    const added = sortVersions(view, this.#unsorted)
+    this.#sorted = this.#sorted.length === 0 ? added : mergeVersions(view, this.#sorted, added)
     this.#unsorted = []
-    return merged
+    return this.#sorted
   }
+}
+
+/** `starts` go from the oldest to the newest. */
+function sortVersions(view: DataView, starts: readonly number[]): Uint32Array {
+  const keys = new SortedKeys()
+  const last = starts.length - 1
+  for (let i = last; i >= 0; i--) keys.add(view, starts[i] + VERSION_HEADER_BYTES, keyEndAt(view, starts[i]))
+  const sorted = new Uint32Array(starts.length)
+  for (let rank = 0; rank <= last; rank++) sorted[rank] = starts[last - keys.indexAt(rank)]
+  return sorted
+}
+
+function mergeVersions(view: DataView, older: Uint32Array, newer: Uint32Array): Uint32Array {
+  const merged = new Uint32Array(older.length + newer.length)
+  let taken = 0
+  newer.forEach((at, i) => {
+    const until = firstNot(older, taken, (other) => compareKeys(view, other, view, at) < 0)
+    if (until > taken) merged.set(older.subarray(taken, until), taken + i)
+    merged[until + i] = at
+    taken = until
+  })
+  merged.set(older.subarray(taken), taken + newer.length)
+  return merged
 }
 
 function firstNot(starts: Uint32Array, from: number, isBefore: (at: number) => boolean): number {
@@ -89,6 +105,8 @@ class RecentCursor implements Cursor {
   at = 0
   end = 0
   readonly hasDistinctKeys = false
+  /** Means nothing: storing it keeps the compiler from removing the reads of `#touchAhead`. */
+  warmth = 0
   readonly #starts: Uint32Array
   #index = 0
 
@@ -102,7 +120,18 @@ class RecentCursor implements Cursor {
   }
 
   next(): boolean {
+    if (this.#index % TOUCHED_VERSIONS === 0) this.#touchAhead()
     return this.#goTo(this.#index + 1)
+  }
+
+  /** Versions lie in the order of their coming. In a short loop, the waits for their memory overlap. */
+  #touchAhead(): void {
+    const { view } = this
+    const starts = this.#starts
+    const until = Math.min(this.#index + 1 + TOUCHED_VERSIONS, starts.length)
+    const lastAt = view.byteLength - 1
+    for (let line = -LENGTH_BYTES; line < 3 * 64; line += 64)
+      for (let i = this.#index + 1; i < until; i++) this.warmth ^= view.getUint8(Math.min(starts[i] + line, lastAt))
   }
 
   close(): void {}

@@ -57,7 +57,7 @@ export class Segments {
     this.#shelf = shelf
     this.#retention = new Retention(host.sink, settings.retention, host.clock)
     this.#compactor = new Compactor(host, shelf, this.#retention, signal)
-    this.#follower = new Follower(host, shelf, this.#retention, signal, () => this.#compactor.review())
+    this.#follower = new Follower(host, shelf, this.#retention, signal, () => this.#compactor.afterFlush())
     shelf.caches.shardCount++
     if (shelf.damage) host.log.error({ code: shelf.damage.code }, shelf.damage.message)
     this.#compactor.review()
@@ -80,12 +80,9 @@ export class Segments {
   }
 
   #find(place: Place): Buffer | undefined {
-    const { segments } = this.#shelf
     const { recent } = this.#follower
-    const { timeMs } = place
-    let row = recent.fromMs <= timeMs && recent.sizeBytes > 0 ? recent.find(place) : undefined
-    for (let i = segments.length - 1; i >= 0 && row === undefined; i--)
-      if (segments[i].fromMs <= timeMs) row = segments[i].find(place)
+    const mayBeRecent = recent.fromMs <= place.timeMs && recent.sizeBytes > 0
+    const row = (mayBeRecent ? recent.find(place) : undefined) ?? this.#shelf.lineUp.find(place)
     return row?.length ? row : undefined
   }
 

@@ -8,6 +8,7 @@ import type { SegmentCaches } from './cache/caches.ts'
 import { damaged } from './errors.ts'
 import { Segment } from './file/segment.ts'
 import { type Pruning, SegmentWriter } from './file/segment-writer.ts'
+import { LineUp } from './line-up.ts'
 import {
   type Coverage,
   type Manifest,
@@ -42,8 +43,8 @@ export class Shelf {
   readonly sink: string
   readonly log: Logger
   readonly caches: SegmentCaches
-  /** From the oldest to the newest. Replaced, never changed. */
-  segments: readonly Segment[] = []
+  /** Replaced, never changed. */
+  lineUp: LineUp
   coverage = NO_COVERAGE
   /** Whether the segments and the journal after them make up the table. If not, they must start from an image. */
   isContinuous = false
@@ -59,7 +60,12 @@ export class Shelf {
     this.sink = host.sink
     this.log = host.log
     this.caches = caches
+    this.lineUp = new LineUp([], caches.shortcuts)
     this.#host = host
+  }
+
+  get segments(): readonly Segment[] {
+    return this.lineUp.segments
   }
 
   static async open(host: SegmentsHost, caches: SegmentCaches, durableSequence: number): Promise<Shelf> {
@@ -80,9 +86,10 @@ export class Shelf {
     if (manifest && continues(manifest, host, durableSequence)) {
       const { sequence, floorMs, imageMs, prunedMs, gaps } = manifest
       this.coverage = { sequence, floorMs, imageMs, prunedMs, gaps }
-      this.segments = manifest.segments.map(
+      const segments = manifest.segments.map(
         ({ id, ...facts }) => new Segment(id, segmentPath(host.dir, id), facts, this),
       )
+      this.lineUp = new LineUp(segments, this.caches.shortcuts)
       await this.change({})
     } else if (durableSequence === 0) {
       await this.change({ imageMs: host.isRebuilt || manifest ? host.clock.nowMs() : null })
@@ -140,7 +147,7 @@ export class Shelf {
   async #show(coverage: Coverage, segments: readonly Segment[], added: Segment | undefined): Promise<void> {
     await this.#save(coverage, segments, added)
     const gone = this.segments.filter((segment) => !segments.includes(segment))
-    this.segments = segments
+    this.lineUp = new LineUp(segments, this.caches.shortcuts)
     this.coverage = coverage
     this.isContinuous = true
     this.damage = undefined

@@ -2,7 +2,9 @@ import { describe, expect, test } from 'vitest'
 import { FilePages } from '../../src/segments/cache/file-pages.ts'
 import { type Page, PageCache } from '../../src/segments/cache/page-cache.ts'
 import { segmentCachesProblem, segmentCachesSchema, segmentsSchema } from '../../src/segments/config.ts'
+import { keyHashAt } from '../../src/segments/file/format.ts'
 import { SegmentCaches } from '../../src/segments/index.ts'
+import { Place } from '../../src/segments/version.ts'
 import { MemoryBudget } from '../../src/state/memory-budget.ts'
 import { eventually, put, range } from '../outbox/fake-host.ts'
 import { seeded } from '../support/scratch.ts'
@@ -104,9 +106,28 @@ describe('the caches of segments', () => {
     await Promise.all(range(20).map(() => segments.get(keyOf(7))))
     const { segmentTree, blockTree } = caches.stats()
     expect([segmentTree, blockTree]).toMatchObject([
-      { misses: 1, hits: 19 },
+      { misses: 1, hits: 0 },
       { misses: 1, hits: 19 },
     ])
+  })
+
+  test('a shortcut spares the trees, and answers for no other time, key or list of files', async () => {
+    const [key, twin] = ['key 84369', 'key 333890']
+    const hashOf = (id: string) => keyHashAt(new Place().set(keyOf(id), 0).view, 0)
+    expect(hashOf(key)).toBe(hashOf(twin))
+    const [host, caches] = [new Host(), cachesOf()]
+    const segments = await host.segments(caches)
+    const valueAt = async (id: string, timeMs?: number) => JSON.parse(String(await segments.get(keyOf(id), timeMs))).v
+    const timesMs: number[] = []
+    for (const v of range(3)) {
+      host.commit(put(key, v), put(twin, -v - 1))
+      timesMs.push(host.nowMs)
+      await segments.flush()
+      expect([await valueAt(key), await valueAt(twin), await valueAt(key)]).toEqual([v, -v - 1, v])
+    }
+    for (const v of [1, 0, 1, 2, 0]) expect(await valueAt(key, timesMs[v])).toBe(v)
+    const { hits } = caches.stats().segmentTree
+    expect([await valueAt(key, timesMs[0]), caches.stats().segmentTree.hits]).toEqual([0, hits])
   })
 
   test('a key that a file lacks seldom costs a block', async () => {

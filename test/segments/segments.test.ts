@@ -204,6 +204,19 @@ describe('writing', () => {
     expect([mostFiles <= 9, writtenBytes <= 6 * bytes]).toEqual([true, true])
   })
 
+  test('merging waits while large flushes follow one another', async () => {
+    const host = new Host()
+    const segments = await host.segments()
+    for (const round of range(4)) {
+      host.commit(...range(9).map((id) => put(id, String(round).repeat(2 ** 20))))
+      await segments.flush()
+    }
+    expect(segments.status()).toMatchObject({ files: 4, compactions: 0, isCompacting: true })
+    expect([...host.timers]).toMatchObject([{ atMs: host.nowMs + 3000 }])
+    host.pass(3000)
+    await eventually(() => segments.status().files === 1)
+  })
+
   test('while the disk refuses, the changes wait in the journal and the source is held', async () => {
     const host = new Host()
     const segments = await host.segments(cachesOf({}, 2 ** 16))

@@ -1,11 +1,12 @@
 // UPSINK_SOAK_KILLS lengthens the soak, and at 100 or more has every kind of file both flipped and cut.
 // UPSINK_SOAK_DISK names a folder on a small file system of its own, which the test then fills to the brim.
 
-import { appendFileSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs'
+import { appendFileSync, mkdtempSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
 import { Random } from '../../bench/random.ts'
+import { filesByKind, HARMS } from '../faults/harms.ts'
 import { type KafkaServer, startKafka } from '../services/kafka.ts'
 import { type Postgres, startPostgres } from '../services/postgres.ts'
 import { Rig } from './rig.ts'
@@ -70,18 +71,6 @@ test('a full disk stops the sink, and with room it goes on', { timeout: TIMEOUT_
   }
 })
 
-/** By path, with the numbers left out. */
-function filesByKind(dir: string) {
-  const kinds = new Map<string, string[]>()
-  for (const name of readdirSync(dir, { recursive: true, encoding: 'utf8' }).sort()) {
-    const [facts, kind] = [statSync(join(dir, name)), name.replace(/\d+/g, '#')]
-    // LevelDB never reads its diary.
-    if (facts.isFile() && facts.size > 0 && !/LOG(\.old)?$/.test(name))
-      kinds.set(kind, [...(kinds.get(kind) ?? []), join(dir, name)])
-  }
-  return kinds
-}
-
 test('a flipped or cut-off file gives the right table, or a refusal whose advice does', {
   timeout: TIMEOUT_MS,
 }, async () => {
@@ -104,12 +93,9 @@ test('a flipped or cut-off file gives the right table, or a refusal whose advice
     for (let tries = 0; tries < 3 && !filesByKind(rig.stateDir).has(kind); tries++) await runAndKill()
     const path = random.pick(filesByKind(rig.stateDir).get(kind) ?? [''])
     if (!path) continue
-    const bytes = readFileSync(path)
-    const at = random.below(bytes.length)
-    bytes[at] ^= 1 << random.below(8)
-    writeFileSync(path, harm === 'cut' ? bytes.subarray(0, at) : bytes)
-    const remedy = await rig.mend().catch((cause) => Promise.reject(new Error(`after: ${fault} at ${at}`, { cause })))
-    if (IS_LONG) console.log(`${fault} at ${at} of ${bytes.length}: ${remedy}`)
+    const done = `${kind} ${HARMS[harm as 'flip' | 'cut'](path, (bound) => random.below(bound))}`
+    const remedy = await rig.mend().catch((cause) => Promise.reject(new Error(`after: ${done}`, { cause })))
+    if (IS_LONG) console.log(`${done}: ${remedy}`)
     await runAndKill()
   }
 })

@@ -5,6 +5,7 @@ import { Turn } from '../turn.ts'
 import { OpenFiles } from './open-files.ts'
 import { type CacheStats, PageCache } from './page-cache.ts'
 import { ReadAhead } from './read-ahead.ts'
+import { Shortcuts } from './shortcuts.ts'
 
 const MIB = 2 ** 20
 const DEFAULT_OPEN_FILES = 256
@@ -31,6 +32,7 @@ export class SegmentCaches implements MemoryUser {
   readonly segmentTree: PageCache
   /** The leaves: the rows. */
   readonly blockTree: PageCache
+  readonly shortcuts: Shortcuts
   readonly files: OpenFiles
   readonly readAhead: ReadAhead
   /** A long job has a queue of its own, so that short ones never wait for it. */
@@ -48,13 +50,16 @@ export class SegmentCaches implements MemoryUser {
     this.#budget = budget
     this.segmentTree = new PageCache(settings['segment-tree'] ?? Math.floor(budget.cacheBytes / 12), onGrowth)
     this.blockTree = new PageCache(settings['block-tree'] ?? Math.floor(budget.cacheBytes / 4), onGrowth)
+    this.shortcuts = new Shortcuts(this.blockTree.limitBytes)
     this.files = new OpenFiles(settings['open-files'] ?? DEFAULT_OPEN_FILES)
     this.readAhead = new ReadAhead(this.files)
     budget.join(this)
   }
 
+  /** Where no destination needs the outbox's share of the budget, the recent changes fit in that. */
   get sizeBytes(): number {
-    return this.segmentTree.sizeBytes + this.blockTree.sizeBytes + this.#recentBytes
+    const recentBytes = this.#budget.hasDestinations ? this.#recentBytes : 0
+    return this.segmentTree.sizeBytes + this.blockTree.sizeBytes + recentBytes
   }
 
   /** Blocks go first, since one inner node spares the reading of many. */

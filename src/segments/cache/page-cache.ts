@@ -88,6 +88,7 @@ export class PageCache {
     this.#counts.misses++
     const page = this.#blank(capacityFor(lengthBytes))
     fill(page.bytes)
+    page.offset = offset
     page.pins = 1
     this.#counts.pins++
     if (home === undefined || this.#pinnedBytes + page.sizeBytes > this.limitBytes) {
@@ -96,7 +97,6 @@ export class PageCache {
     }
     const freedBytes = this.evict(this.sizeBytes + page.sizeBytes - this.limitBytes)
     page.home = home
-    page.offset = offset
     home.add(page)
     this.#counts.entries++
     this.sizeBytes += page.sizeBytes

@@ -8,7 +8,7 @@ import { FILE_HEADER } from './format.ts'
 import { FileTail, TreeWriter } from './tree-writer.ts'
 
 /** The work between two turns of the event loop. */
-const STEP_BYTES = 2 ** 20
+const STEP_BYTES = 2 * 2 ** 20
 
 /** What is known of a segment without reading it. */
 export interface SegmentFacts {
@@ -94,7 +94,9 @@ export class SegmentWriter {
   async drain(): Promise<void> {
     const tail = this.#tail
     // With nothing to write, the event loop must still get its turn.
-    await (tail.length > 0 ? this.#file.appendFile(tail.written()) : new Promise(setImmediate))
+    if (tail.length === 0) await new Promise(setImmediate)
+    // `appendFile` would take a turn for each half megabyte, and a busy sink a batch in each.
+    for (let at = 0; at < tail.length; ) at += (await this.#file.write(tail.bytes, at, tail.length - at)).bytesWritten
     tail.offset += tail.length
     tail.length = 0
     this.#stepBytes = 0

@@ -8,10 +8,11 @@ import type { SegmentCaches } from '../cache/caches.ts'
 import { FilePages } from '../cache/file-pages.ts'
 import { type OpenFiles, SharedFile } from '../cache/open-files.ts'
 import type { Page, PageCache } from '../cache/page-cache.ts'
+import { Spot } from '../cache/shortcuts.ts'
 import { copyVersion } from '../copied-row.ts'
 import { damaged } from '../errors.ts'
 import type { Allowance, Cursor, Run } from '../run.ts'
-import { Place } from '../version.ts'
+import { Place, timeMsAt } from '../version.ts'
 import {
   childLinkAt,
   entryCount,
@@ -66,9 +67,19 @@ export class Segment implements Run {
     this.#owner = owner
   }
 
-  find(place: Place): Buffer | undefined {
-    const row = findIn(this.#latest, place)
-    return row ?? (place.timeMs < this.untilMs ? findIn(this.#earlier, place) : undefined)
+  /** Tells the spot in which block it found the row, and where. */
+  find(place: Place, spot = new Spot()): Buffer | undefined {
+    const row = findIn(this.#latest, place, spot)
+    return row ?? (place.timeMs < this.untilMs ? findIn(this.#earlier, place, spot) : undefined)
+  }
+
+  /** The row at the spot, if its block is cached, and it is of the place's key and no newer than its time. */
+  findAt({ offset, index }: Spot, place: Place): Buffer | undefined {
+    const page = this.#pages && this.#owner.caches.blockTree.find(this.#pages, offset)
+    if (page === undefined) return undefined
+    const row = rowIn(page.view, index, place)
+    page.unpin()
+    return row
   }
 
   cursors(timeMs: number, allowance: Allowance): Cursor[] {
@@ -197,7 +208,13 @@ export class Segment implements Run {
   }
 }
 
-function findIn(tree: Tree, place: Place): Buffer | undefined {
+function rowIn(block: DataView, index: number, place: Place): Buffer | undefined {
+  const at = entryStart(block, index)
+  const isAnswer = place.hasKeyOf(block, at) && timeMsAt(block, at) <= place.timeMs
+  return isAnswer ? copyVersion(block, at, entryStart(block, index + 1)).row : undefined
+}
+
+function findIn(tree: Tree, place: Place, spot: Spot): Buffer | undefined {
   let page = tree.root(POINT_READ)
   if (page === undefined) return undefined
   try {
@@ -208,8 +225,9 @@ function findIn(tree: Tree, place: Place): Buffer | undefined {
       const index = searchNode(node, place, 0)
       if (index === entryCount(node)) return undefined
       if (height === 0) {
-        const at = entryStart(node, index)
-        return place.hasKeyOf(node, at) ? copyVersion(node, at, entryStart(node, index + 1)).row : undefined
+        spot.offset = page.offset
+        spot.index = index
+        return rowIn(node, index, place)
       }
       const parent = page
       page = tree.child(node, index, POINT_READ)
