@@ -19,6 +19,8 @@ export interface LocalRows {
   readonly commits$: Observable<FeedCommit>
   /** Emits when shards have come, gone or failed. Whatever was kept of them before may be stale from then on. */
   readonly moved$: Observable<void>
+  /** While the sink is still on the backlog that it started with: resolves once that is through, or has failed. */
+  backlogEnd?(): Promise<void> | undefined
   /** The number of rows, once they are durable. */
   size(): Promise<number>
   /** In key order. Each row is as some commit since the start of the scan left it. */

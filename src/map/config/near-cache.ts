@@ -14,7 +14,9 @@ const eviction = z.strictObject({
 export const nearCacheSchema = z
   .strictObject({
     name: z.string().min(1).default('default').describe('Its name in statistics'),
-    'max-size': wholeNumber.default(0).describe('The most entries, given an eviction policy; 0 for no limit'),
+    'max-size': wholeNumber
+      .default(0)
+      .describe('The most entries, given an eviction policy; with no size at all, the limit is 64 MiB'),
     'time-to-live-seconds': wholeNumber.default(0).describe('How long an entry stays; 0 for no limit'),
     'max-idle-seconds': wholeNumber.default(0).describe('How long an entry stays unread; 0 for no limit'),
     'eviction-policy': evictionPolicy.default('NONE').describe('Which entry goes first when it is full'),

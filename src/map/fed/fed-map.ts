@@ -81,7 +81,7 @@ export class FedMap<V = RowObject> extends EmbeddedMap<V, Key> {
     super(config, extensions, environment)
     const { store } = this
     const budget = environment.budget ?? new MemoryBudget(DEFAULT_BUDGET_BYTES, 1)
-    this.#memory = new MemoryShare(budget, store, () => this.#local.mirror.indexBytes)
+    this.#memory = new MemoryShare(budget, store, () => this.#local.indexBytes)
     this.#feed = feed
     this.#revive = revive
     this.#events = new TableEvents(feed, this.changes)
@@ -108,7 +108,7 @@ export class FedMap<V = RowObject> extends EmbeddedMap<V, Key> {
     if (!encoded) return undefined
     const held = (): Entry | undefined =>
       this.#feed.local.covers(encoded) ? this.store.peek(idOf(encoded)) : undefined
-    const row = held() ? undefined : await this.#local.mirror.fetch(encoded)
+    const row = held() ? undefined : await this.#local.fetch(encoded)
     const entry = held()
     if (entry || !row) return entry && this.viewOf(entry)
     return { key: decodeKey(this.shape(), encoded) as Key, value: this.revive(parseValue(row)), ...NO_FACTS }
@@ -125,7 +125,7 @@ export class FedMap<V = RowObject> extends EmbeddedMap<V, Key> {
   }
 
   stats(): MapStats {
-    return { ...this.store.stats(), indexBytes: this.#local.mirror.indexBytes }
+    return { ...this.store.stats(), indexBytes: this.#local.indexBytes }
   }
 
   async addPartitionLostListener(listener: PartitionLostListener): Promise<Registration> {
@@ -175,7 +175,7 @@ export class FedMap<V = RowObject> extends EmbeddedMap<V, Key> {
 
   protected async getMissing(key: Key): Promise<V | undefined> {
     const encoded = await this.#encodeKnown(key)
-    const row = encoded && (await this.#local.mirror.fetch(encoded))
+    const row = encoded && (await this.#local.fetch(encoded))
     return row && this.revive(parseValue(row))
   }
 

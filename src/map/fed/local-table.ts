@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises'
 import { Subscription } from 'rxjs'
 import type { ScanRange } from '../../pipeline/table-reader.ts'
-import { messageOf } from '../../support/errors.ts'
+import { messageOf, UpsinkError } from '../../support/errors.ts'
 import { ROWS_PER_PAGE } from '../embedded-map.ts'
 import type { FeedCommit } from '../feed.ts'
 import { idOf, keyOfId } from '../keys.ts'
@@ -13,29 +13,40 @@ import { pageRows } from '../query/page-rows.ts'
 import type { PagePicker } from '../query/paging.ts'
 import type { Predicate } from '../query/predicate.ts'
 import { PAST } from '../query/rank.ts'
-import { Mirror, type MirrorHost } from './mirror.ts'
+import { asksForEveryRow, isOfBacklog, Mirror, type MirrorHost } from './mirror.ts'
 
 export interface LocalTableHost extends MirrorHost {
   /** The row, if it is in memory and may be given out. */
   heldRow(id: string): MapRow | undefined
 }
 
-/** The shards in this process, with a mirror that follows them as they come and go, and the queries on both. */
+/**
+ * The shards in this process, with a mirror that follows them as they come and go, and the queries on both. Indexing a
+ * table once is far quicker than following all of its past, so there is no mirror during the backlog of a start, unless a
+ * query has asked for one.
+ */
 export class LocalTable {
   readonly #host: LocalTableHost
-  readonly #following = new Subscription()
-  #mirror: Mirror
+  #following = Subscription.EMPTY
+  #mirror: Mirror | undefined
+  /** Resolves once no mirror that has been discarded reads the state any more. */
+  #discarded: Promise<unknown> = Promise.resolve()
+  #mayRest: boolean
+  #isClosed = false
 
   constructor(host: LocalTableHost) {
     this.#host = host
-    // From here on commits carry their changes, so the mirror's scan must start no earlier.
-    this.#following.add(host.feed.local.commits$.subscribe((commit) => this.#apply(commit)))
-    this.#following.add(host.feed.local.moved$.subscribe(() => this.#startOver()))
-    this.#mirror = new Mirror(host)
+    this.#mayRest = !asksForEveryRow(host.config)
+    this.#wake()
   }
 
-  get mirror(): Mirror {
-    return this.#mirror
+  get indexBytes(): number {
+    return this.#mirror?.indexBytes ?? 0
+  }
+
+  /** Reads a row from the state, and keeps it if it can. */
+  fetch(key: Buffer): Promise<Buffer | undefined> {
+    return this.#mirror ? this.#mirror.fetch(key) : this.#host.feed.get(key)
   }
 
   /** The rows that pass, in key order. A page may be empty. */
@@ -55,14 +66,14 @@ export class LocalTable {
   /** As `pages`, in no order, and perhaps without rows that cannot be on the picker's page. */
   async *pagesFor(picker: PagePicker<MapRow>, predicate: Predicate | undefined): AsyncGenerator<readonly MapRow[]> {
     const { feed } = this.#host
-    const mirror = this.#soundMirror()
+    const mirror = this.#queriedMirror()
     const isByKey = predicate && keyBounds(predicate, this.#host.context())
     if (isByKey || !picker.order || !mirror.indexes?.isOrderedBy(picker.order.attribute)) {
       return yield* this.pages({}, predicate)
     }
     await mirror.warmed
     yield* pageRows(picker, predicate, {
-      indexes: () => (mirror === this.#soundMirror() ? mirror.indexes : undefined),
+      indexes: () => (mirror === this.#queriedMirror() ? mirror.indexes : undefined),
       rowsOf: (ids) => this.#filtered(this.#pagesOf(ids), predicate),
       allRows: () => this.pages({}, predicate),
       size: () => feed.local.size(),
@@ -70,19 +81,19 @@ export class LocalTable {
   }
 
   /** Resolves once it no longer reads the state. */
-  close(): Promise<void> {
-    this.#following.unsubscribe()
-    this.#mirror.discard()
-    return this.#mirror.warmed
+  async close(): Promise<void> {
+    this.#isClosed = true
+    this.#rest()
+    await this.#discarded
   }
 
   /** Waiting for the indexes to warm takes no longer than the scan that would be the other way. */
   async #candidates(predicate: Predicate): Promise<string[] | undefined> {
     const named = namedIds(predicate, this.#host.context())
     if (named) return named.filter((id) => this.#host.feed.local.covers(keyOfId(id)))
-    for (let mirror = this.#soundMirror(); mirror.indexes?.serves(predicate); mirror = this.#mirror) {
+    for (let mirror = this.#queriedMirror(); mirror.indexes?.serves(predicate); mirror = this.#queriedMirror()) {
       await mirror.warmed
-      if (mirror === this.#soundMirror()) return mirror.indexes?.candidates(predicate)
+      if (mirror === this.#queriedMirror()) return mirror.indexes?.candidates(predicate)
     }
     return undefined
   }
@@ -110,28 +121,63 @@ export class LocalTable {
   }
 
   async #read(key: Buffer, keeps: boolean): Promise<MapRow | undefined> {
-    const row = await (keeps ? this.#mirror.fetch(key) : this.#host.feed.get(key))
+    const row = await (keeps ? this.fetch(key) : this.#host.feed.get(key))
     return row && { key, row }
   }
 
   #apply(commit: FeedCommit): void {
+    if (commit.changes.length === 0) return
+    const backlogEnd = this.#mayRest && isOfBacklog(commit) ? this.#host.feed.local.backlogEnd?.() : undefined
+    if (backlogEnd) {
+      this.#mayRest = false
+      this.#rest()
+      void backlogEnd.then(() => this.#isClosed || this.#soundMirror())
+      return
+    }
     try {
-      if (commit.changes.length > 0) this.#soundMirror().apply(commit)
+      this.#soundMirror().apply(commit)
     } catch (error) {
       this.#host.log.error(`The map could not take in a commit, so it starts over: ${messageOf(error)}`)
       this.#startOver()
     }
   }
 
+  #queriedMirror(): Mirror {
+    if (this.#isClosed) throw new UpsinkError('STOPPED', 'The map is closed.')
+    this.#mayRest = false
+    return this.#soundMirror()
+  }
+
   #soundMirror(): Mirror {
-    if (!this.#mirror.suitsShape) this.#startOver()
+    if (!this.#mirror) return this.#wake()
+    return this.#mirror.suitsShape ? this.#mirror : this.#startOver()
+  }
+
+  #wake(): Mirror {
+    const { commits$, moved$ } = this.#host.feed.local
+    // From here on commits carry their changes, so the mirror's scan must start no earlier.
+    this.#following = new Subscription()
+    this.#following.add(commits$.subscribe((commit) => this.#apply(commit)))
+    this.#following.add(moved$.subscribe(() => this.#startOver()))
+    return this.#startOver()
+  }
+
+  #startOver(): Mirror {
+    this.#discard()
+    this.#mirror = new Mirror(this.#host)
     return this.#mirror
   }
 
-  #startOver(): void {
-    this.#mirror.discard()
+  #rest(): void {
+    this.#following.unsubscribe()
+    this.#discard()
+  }
+
+  #discard(): void {
+    this.#mirror?.discard()
+    this.#discarded = Promise.all([this.#discarded, this.#mirror?.warmed]).then(() => undefined)
+    this.#mirror = undefined
     this.#host.store.clear()
-    this.#mirror = new Mirror(this.#host)
   }
 }
 

@@ -5,6 +5,8 @@ import type { EntryStore } from '../store/entry-store.ts'
 /** Rows that nobody has read yet are taken in up to this share of the caches' memory, while the second share is free. */
 const UNREAD_SHARE = 1 / 4
 const FREE_SHARE_FOR_UNREAD = 1 / 2
+/** With less than this share free, the rows that no read has hit go, before any sink has to write its state out. */
+const LEAST_FREE_SHARE = 1 / 16
 /** The indexes of all maps together. They cannot shrink, and the sinks need the rest. */
 const INDEX_SHARE = 1 / 2
 
@@ -18,6 +20,7 @@ export class MemoryShare implements MemoryUser {
   readonly #all: Set<MemoryShare>
   /** For all maps. The budget may be larger than the JS heap. */
   readonly #mostBytes: number
+  #mayHaveUnread = false
 
   constructor(budget: MemoryBudget, store: EntryStore, indexBytes: () => number) {
     this.#budget = budget
@@ -50,6 +53,9 @@ export class MemoryShare implements MemoryUser {
 
   /** Call it after growing. */
   settle(): void {
+    const freeShare = this.#budget.roomBytes / this.#budget.cacheBytes
+    if (freeShare < LEAST_FREE_SHARE && this.#mayHaveUnread) this.#store.evictUnread()
+    this.#mayHaveUnread = freeShare > (this.#mayHaveUnread ? LEAST_FREE_SHARE : UNREAD_SHARE)
     const excessBytes = this.#excessBytes
     if (excessBytes > 0) void this.shrink(excessBytes)
     if (this.#budget.roomBytes < 0) void this.#budget.makeRoom()

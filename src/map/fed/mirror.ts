@@ -23,7 +23,7 @@ import type { EntryStore } from '../store/entry-store.ts'
 import type { MemoryShare } from './memory-share.ts'
 
 const OVERTAKEN_ID_BYTES = 64
-/** A larger commit is part of a backlog, whose rows are mostly replaced before anyone reads them. */
+/** A larger commit is part of a backlog. */
 const MOST_LIVE_BYTES = 2 ** 18
 
 export interface MirrorHost {
@@ -58,8 +58,13 @@ function sideOf(change: NetChange, start: number, end: number): Subject | undefi
   return start === end ? undefined : new ChangeSide(change, start, end)
 }
 
+/** Whether its rows are mostly replaced before anyone reads them. There must be changes. */
+export function isOfBacklog({ changes }: FeedCommit): boolean {
+  return changes[changes.length - 1].end - changes[0].keyStart > MOST_LIVE_BYTES
+}
+
 /** With these, users expect to see each row come into memory, and go. */
-function asksForEveryRow(config: MapConfig): boolean {
+export function asksForEveryRow(config: MapConfig): boolean {
   const limits = [config['max-size']['max-size'], config['time-to-live-seconds'], config['max-idle-seconds']]
   return config['hot-restart'].enabled || limits.some((limit) => limit > 0)
 }
@@ -113,10 +118,11 @@ export class Mirror {
   }
 
   /** There must be changes. */
-  apply({ changes, timeMs }: FeedCommit): void {
+  apply(commit: FeedCommit): void {
+    const { changes, timeMs } = commit
     const { config, store, memory } = this.#host
     const { indexes } = this
-    if (changes[changes.length - 1].end - changes[0].keyStart > MOST_LIVE_BYTES) this.#backlogTimeMs = timeMs
+    if (isOfBacklog(commit)) this.#backlogTimeMs = timeMs
     const unreadLimitBytes = timeMs !== this.#backlogTimeMs || asksForEveryRow(config) ? memory.unreadLimitBytes : 0
     // Making an id costs nearly as much as indexing.
     const needsIds = unreadLimitBytes > 0 || store.sizeBytes > 0 || this.#fetches.size > 0

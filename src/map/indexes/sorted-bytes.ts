@@ -1,146 +1,135 @@
-import type { ByteWriter } from '../../support/bytes.ts'
-import { compareRecords, type Marked, markedAt, Records, sortRecords, wordsIn } from './records.ts'
+import { type ByteWriter, viewOf } from '../../support/bytes.ts'
+import { idOf, keyOfId } from '../keys.ts'
+import { Changes } from './changes.ts'
+import { PageReader, PageWriter, Span } from './page.ts'
 
-const MOST_PAGE_WORDS = 2048
+const MOST_PAGE_BYTES = 4096
+/** A page's memory is a multiple of this, so that most changes leave it where it is. */
+const PAGE_STEP_BYTES = 256
 /** What V8 takes for a page's objects. */
-const PAGE_BYTES = 250
-const GROWTH = 1.125
-/** Changes may wait until they take as much memory as the pages, within these bounds. */
-const LEAST_WAITING_WORDS = 2 ** 14
-const MOST_WAITING_WORDS = 1_000_000
-const [DELETE, ADD] = [0, 1]
+const PAGE_OVERHEAD_BYTES = 200
+/** Changes wait until they take this share of what the pages do, so that merging them costs each about the same. */
+const WAITING_SHARE = 1 / 4
+const LEAST_WAITING_BYTES = 2 ** 16
+/** A merge holds the thread. */
+const MOST_WAITING_BYTES = 2 ** 23
+const NO_PAGE = Buffer.alloc(0)
 
-const merged = new Records()
+const [reader, nextPage] = [new PageReader(), new PageReader()]
+const [writer, splitter] = [new PageWriter(), new PageWriter()]
 
 /**
- * An ordered set of byte strings off the JS heap, each with a mark below 256. Changes wait, and are then sorted and merged
- * into the pages together. Made one by one, each misses the processor's cache many times, and they take as long as all
- * the rest of a sink.
+ * An ordered set of byte strings off the JS heap. Changes wait, and are then sorted and merged into the pages together.
+ * Made one by one, each misses the processor's cache many times, and they take as long as all the rest of a sink.
  */
 export class SortedBytes {
   /** In order. None is empty. */
-  readonly #pages: Records[] = []
+  readonly #pages: Buffer[] = []
   #pageBytes = 0
-  /** Each record has ADD or DELETE before it. */
-  #waiting = new Records()
-  #waitingCount = 0
+  #waiting: Changes | undefined
 
   get sizeBytes(): number {
-    return this.#pageBytes + this.#waiting.words.byteLength
+    return this.#pageBytes + (this.#waiting?.sizeBytes ?? 0)
   }
 
-  add(bytes: ByteWriter, mark: number): void {
-    this.#note(ADD, bytes, mark)
+  add(string: ByteWriter): void {
+    this.#note(string, true)
   }
 
-  delete(bytes: ByteWriter, mark: number): void {
-    this.#note(DELETE, bytes, mark)
+  delete(string: ByteWriter): void {
+    this.#note(string, false)
   }
 
-  /** From these bytes on or, descending, those before them. Change nothing meanwhile. */
-  *from(bytes: ByteWriter, isDescending = false): Generator<Marked> {
-    const edge = new Records()
-    edge.write(bytes, 0)
+  /** From this text on or, descending, those before it. A text has a character for each byte. Change nothing meanwhile. */
+  *from(text: string, isDescending = false): Generator<string> {
     this.settle()
-    const step = isDescending ? -1 : 1
-    for (let number = this.#pageOf(edge.words, 0); this.#pages[number]; number += step) {
-      const { words, length } = this.#pages[number]
-      const starts: number[] = []
-      for (let at = 0; at < length; at += wordsIn(words[at])) {
-        if (compareRecords(words, at, edge.words, 0) < 0 === isDescending) starts.push(at)
+    const edge = new Span(keyOfId(text))
+    const strings = new PageReader()
+    const { current } = strings
+    const textOfCurrent = (): string => idOf(current.bytes, 0, current.length)
+    for (let number = this.#pageOf(edge); this.#pages[number]; number += isDescending ? -1 : 1) {
+      strings.open(this.#pages[number])
+      if (isDescending) {
+        const before: string[] = []
+        for (; strings.hasCurrent && current.compare(edge) < 0; strings.next()) before.push(textOfCurrent())
+        yield* before.reverse()
+      } else {
+        if (current.compare(edge) < 0) strings.passBefore(edge)
+        for (; strings.hasCurrent; strings.next()) yield textOfCurrent()
       }
-      for (const start of isDescending ? starts.reverse() : starts) yield markedAt(words, start)
     }
   }
 
   /** Does now what the next read would have to. */
   settle(): void {
-    if (this.#waitingCount === 0) return
-    this.#mergeWaiting()
-    this.#waiting = new Records()
+    const changes = this.#waiting
+    this.#waiting = undefined
+    for (changes?.next(); changes?.hasCurrent; ) {
+      const number = this.#pageOf(changes.current)
+      const next = this.#pages[number + 1]
+      this.#replace(number, merge(this.#pages[number] ?? NO_PAGE, changes, next && nextPage.open(next).current))
+    }
   }
 
-  #note(kind: number, bytes: ByteWriter, mark: number): void {
-    const waiting = this.#waiting
-    const at = waiting.reserve(1)
-    waiting.words[at] = kind
-    waiting.write(bytes, mark)
-    this.#waitingCount++
-    if (waiting.length < LEAST_WAITING_WORDS) return
-    if (waiting.length >= MOST_WAITING_WORDS || 4 * waiting.length > this.#pageBytes) this.#mergeWaiting()
+  #note(string: ByteWriter, isAdd: boolean): void {
+    this.#waiting ??= new Changes()
+    this.#waiting.note(string, isAdd)
+    const mostBytes = Math.min(MOST_WAITING_BYTES, LEAST_WAITING_BYTES + WAITING_SHARE * this.#pageBytes)
+    if (this.#waiting.sizeBytes > mostBytes) this.settle()
   }
 
-  #mergeWaiting(): void {
-    const { words } = this.#waiting
-    const starts = new Int32Array(this.#waitingCount)
-    for (let i = 0, at = 1; i < starts.length; i++, at += 1 + wordsIn(words[at])) starts[i] = at
-    sortRecords(words, starts)
-    for (let first = 0; first < starts.length; ) {
-      const number = this.#pageOf(words, starts[first])
-      const next = this.#pages[number + 1]?.words
-      let past = first + 1
-      while (past < starts.length && (!next || compareRecords(words, starts[past], next, 0) < 0)) past++
-      merge(this.#pages[number] ?? new Records(), words, starts.subarray(first, past))
-      this.#replaceWithMerged(number)
-      first = past
-    }
-    this.#waiting.length = 0
-    this.#waitingCount = 0
-  }
-
-  #replaceWithMerged(number: number): void {
-    const old: Records | undefined = this.#pages[number]
-    const { words, length } = merged
-    if (old && length <= old.words.length && 2 * length > old.words.length) {
-      old.assign(words.subarray(0, length))
-      return
-    }
-    const pages: Records[] = []
-    const wordsAPage = length / Math.ceil(length / MOST_PAGE_WORDS)
-    for (let start = 0, end = 0; start < length; start = end) {
-      if (length - start <= wordsAPage) end = length
-      while (end < length && end - start < wordsAPage) end += wordsIn(words[end])
-      const page = new Records(Math.ceil(GROWTH * (end - start)))
-      page.assign(words.subarray(start, end))
-      pages.push(page)
-      this.#pageBytes += bytesOf(page)
-    }
-    if (old) this.#pageBytes -= bytesOf(old)
+  #replace(number: number, merged: Buffer): void {
+    const old: Buffer | undefined = this.#pages[number]
+    const pages = merged.length > MOST_PAGE_BYTES ? split(merged) : merged.length > 0 ? [kept(merged, old?.buffer)] : []
     this.#pages.splice(number, 1, ...pages)
+    for (const page of pages) this.#pageBytes += bytesOf(page)
+    if (old) this.#pageBytes -= bytesOf(old)
   }
 
-  /** The last page that starts with no greater record, or else the first. */
-  #pageOf(words: Int32Array, start: number): number {
+  /** The last page that starts with no greater string, or else the first. */
+  #pageOf(string: Span): number {
     let low = 0
     for (let high = this.#pages.length - 1; low < high; ) {
       const middle = (low + high + 1) >> 1
-      if (compareRecords(this.#pages[middle].words, 0, words, start) <= 0) low = middle
+      if (reader.open(this.#pages[middle]).current.compare(string) <= 0) low = middle
       else high = middle - 1
     }
     return low
   }
 }
 
-function bytesOf(page: Records): number {
-  return PAGE_BYTES + page.words.byteLength
+/** Takes the changes that come before `until`, and gives what they make of a page. That is valid until the next merge. */
+function merge(page: Buffer, changes: Changes, until: Span | undefined): Buffer {
+  const view = viewOf(page)
+  const [old, changed] = [reader.open(page).current, changes.current]
+  for (; changes.hasCurrent && (!until || changed.compare(until) < 0); changes.next()) {
+    if (reader.hasCurrent && old.compare(changed) < 0) writer.addFrom(reader, view, changed)
+    if (reader.hasCurrent && old.compare(changed) === 0) reader.next()
+    if (changes.isAdd) writer.add(changed)
+  }
+  if (reader.hasCurrent) writer.addFrom(reader, view)
+  return writer.take()
 }
 
-/** Leaves in `merged` what sorted changes make of a page. Of a record's changes, the last counts. */
-function merge({ words, length }: Records, changes: Int32Array, starts: Int32Array): void {
-  merged.length = 0
-  let at = 0
-  for (let i = 0; i < starts.length; i++) {
-    const start = starts[i]
-    if (i + 1 < starts.length && compareRecords(changes, start, changes, starts[i + 1]) === 0) continue
-    const from = at
-    let order = 1
-    for (; at < length; at += wordsIn(words[at])) {
-      order = compareRecords(words, at, changes, start)
-      if (order >= 0) break
-    }
-    merged.copy(words, from, at)
-    if (order === 0) at += wordsIn(words[at])
-    if (changes[start - 1] === ADD) merged.copy(changes, start, start + wordsIn(changes[start]))
+/** Into pages of about one size. */
+function split(page: Buffer): Buffer[] {
+  const shareBytes = page.length / Math.ceil(page.length / MOST_PAGE_BYTES)
+  const pages: Buffer[] = []
+  for (reader.open(page); reader.hasCurrent; reader.next()) {
+    if (splitter.sizeBytes > shareBytes) pages.push(kept(splitter.take()))
+    splitter.add(reader.current)
   }
-  merged.copy(words, at, length)
+  return [...pages, kept(splitter.take())]
+}
+
+/** A copy that lasts, in the spare memory if that has the right size. */
+function kept(page: Buffer, spare?: ArrayBufferLike): Buffer {
+  const roomBytes = PAGE_STEP_BYTES * Math.ceil(page.length / PAGE_STEP_BYTES)
+  const copy = Buffer.from(spare?.byteLength === roomBytes ? spare : new ArrayBuffer(roomBytes), 0, page.length)
+  copy.set(page)
+  return copy
+}
+
+function bytesOf(page: Buffer): number {
+  return PAGE_OVERHEAD_BYTES + page.buffer.byteLength
 }

@@ -1,6 +1,6 @@
 import type { NetChange } from '../../changelog/net-changes.ts'
 import { ByteWriter, hashBytes, viewOf } from '../../support/bytes.ts'
-import { idOf } from '../keys.ts'
+import { idOf, keyOfId } from '../keys.ts'
 import type { Attribute, Found } from '../query/attribute.ts'
 import type { Bounds } from '../query/bounds.ts'
 import type { Order } from '../query/paging.ts'
@@ -9,6 +9,7 @@ import { SortedBytes } from './sorted-bytes.ts'
 
 /** Of a longer rank, an ordered index keeps only the start. */
 const MOST_RANK_BYTES = 64
+const HASH_BYTES = 4
 
 /** An encoded key that may lie in a larger buffer. */
 export type KeyRange = Pick<NetChange, 'view' | 'keyStart' | 'keyEnd'>
@@ -26,14 +27,10 @@ export interface Lead {
 
 const pair = new ByteWriter()
 
-function append(text: string): void {
-  const at = pair.reserve(text.length)
-  for (let i = 0; i < text.length; i++) pair.bytes[at + i] = text.charCodeAt(i)
-}
-
 /**
  * The keys that have each value of one attribute: a sorted set of pairs, each a stand-in for a value and then a key's id.
- * In an ordered index the stand-in is the value's rank, and in a hash index four bytes, however long the value.
+ * In a hash index the stand-in is four bytes, however long the value. In an ordered one it is the value's rank, whose
+ * length ends the pair.
  */
 export class ValueIndex {
   readonly attribute: Attribute
@@ -50,11 +47,11 @@ export class ValueIndex {
   }
 
   add(value: Found, key: KeyRange): void {
-    this.#pairs.add(pair, this.#writePair(value, key))
+    this.#pairs.add(this.#pairOf(value, key))
   }
 
   remove(value: Found, key: KeyRange): void {
-    this.#pairs.delete(pair, this.#writePair(value, key))
+    this.#pairs.delete(this.#pairOf(value, key))
   }
 
   settle(): void {
@@ -68,14 +65,11 @@ export class ValueIndex {
   /** The ids of all pairs within bounds that it serves, and perhaps a few more. Undefined if they are more than `most`. */
   find(bounds: Bounds, most: number): string[] | undefined {
     const ids: string[] = []
-    for (const { from, until } of 'from' in bounds
-      ? [shortened(bounds)]
-      : [...bounds].map((rank) => this.#rangeOf(rank))) {
-      pair.length = 0
-      append(from)
-      for (const { text, mark } of this.#pairs.from(pair)) {
+    const ranges = 'from' in bounds ? [shortened(bounds)] : [...bounds].map((rank) => this.#rangeOf(rank))
+    for (const { from, until } of ranges) {
+      for (const text of this.#pairs.from(from)) {
         if (text >= until) break
-        if (ids.push(text.slice(mark)) > most) return undefined
+        if (ids.push(this.#idIn(text)) > most) return undefined
       }
     }
     return ids
@@ -89,30 +83,33 @@ export class ValueIndex {
       after && (isDescending ? { from: '', until: successor(head(after)) } : { from: head(after), until: PAST })
     const { from, until } = overlap(shortened(range), rest || ALL_RANKS)
     const ids: string[] = []
-    pair.length = 0
-    append(isDescending ? until : from)
-    for (const { text, mark } of this.#pairs.from(pair, isDescending)) {
+    for (const text of this.#pairs.from(isDescending ? until : from, isDescending)) {
       if (text < from || text >= until) break
       if (ids.length === most) {
         return { ids, covers: (place) => (isDescending ? head(place) > head(text) : head(place) < head(text)) }
       }
-      ids.push(text.slice(mark))
+      ids.push(this.#idIn(text))
     }
     return { ids, covers: undefined }
   }
 
-  /** Gives where the id starts. */
-  #writePair(value: Found, { view, keyStart, keyEnd }: KeyRange): number {
+  /** It is valid until the next. */
+  #pairOf(value: Found, { view, keyStart, keyEnd }: KeyRange): ByteWriter {
     pair.length = 0
     writeRank(value, this.attribute.type, pair)
     const idStart = this.#makeStandIn()
     pair.range(view, keyStart, keyEnd)
-    return idStart
+    if (this.isOrdered) pair.byte(idStart)
+    return pair
+  }
+
+  #idIn(text: string): string {
+    return this.isOrdered ? text.slice(text.charCodeAt(text.length - 1), -1) : text.slice(HASH_BYTES)
   }
 
   #rangeOf(rank: string): RankRange {
     pair.length = 0
-    append(rank)
+    pair.buffer(keyOfId(rank))
     const length = this.#makeStandIn()
     const from = idOf(pair.bytes, 0, length)
     return { from, until: from + PAST }

@@ -197,6 +197,14 @@ export class KeptMap<V, K> extends MemoryMap<V, K> {
     await outbox.resync(destination)
   }
 
+  /** Lets sites with copies older than `tombstone-ttl` take part again, although they may bring removed entries back. */
+  async acceptOldCopies(): Promise<void> {
+    this.keeper.throwIfRefusing()
+    const disk = this.keeper.durability?.disk
+    disk?.update({ forgottenUntilMs: undefined })
+    await disk?.commit()
+  }
+
   /** The writes that a destination has rejected under `on-error: dead-letter`. */
   async *deadLetters(): AsyncGenerator<DeadLetter> {
     yield* this.keeper.durability?.outbox.deadLetters.list() ?? []

@@ -95,5 +95,6 @@ export const MAP_ROUTES: readonly Route[] = [
   action('POST', '/maps/*/destinations/*/pause', (map, { parts }) => map.pause(parts[1])),
   action('POST', '/maps/*/destinations/*/resume', (map, { parts }) => map.resume(parts[1])),
   action('POST', '/maps/*/destinations/*/resync', (map, { parts }) => map.resync(parts[1])),
+  action('POST', '/maps/*/accept-old-copies', (map) => map.acceptOldCopies()),
   ...WAN_ROUTES,
 ]

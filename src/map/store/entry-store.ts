@@ -170,6 +170,10 @@ export class EntryStore {
     this.#evictor.evictWhile(() => this.sizeBytes > bytes)
   }
 
+  evictUnread(): void {
+    for (const entry of this.#entries.values()) if (entry.hits === 0) this.#drop(entry, 'evicted')
+  }
+
   entries(): IterableIterator<Entry> {
     this.#deadlines.sweep()
     return this.#entries.values()

@@ -30,6 +30,12 @@ export interface StoreSettings {
   readonly checkIntervalMs: number | undefined
 }
 
+/** For a near cache that is given no size. Values may be of any size, so it counts memory and not entries. */
+const NEAR_CACHE_LIMITS: readonly SizeLimit[] = [
+  { policy: 'USED_HEAP_SIZE', size: 64 },
+  { policy: 'USED_NATIVE_MEMORY_SIZE', size: 64 },
+]
+
 export function parsedValueCaching(map: MapConfig): StoreSettings['keepsParsed'] {
   return map['cache-deserialized-values'] ?? (map['optimize-queries'] ? 'ALWAYS' : 'INDEX-ONLY')
 }
@@ -63,10 +69,11 @@ export function mapStoreSettings(map: MapConfig, comparator?: EvictionComparator
 export function nearCacheSettings(cache: NearCacheConfig, comparator?: EvictionComparator): StoreSettings {
   const { eviction } = cache
   const policy = eviction?.['max-size-policy'] ?? 'ENTRY_COUNT'
-  const limits: SizeLimit[] = [
+  const given: SizeLimit[] = [
     { policy: 'PER_NODE', size: cache['max-size'] },
     { policy: policy === 'ENTRY_COUNT' ? 'PER_NODE' : policy, size: eviction?.size ?? 0 },
   ]
+  const limits = given.filter(({ size }) => size > 0)
   return {
     format: cache['in-memory-format'],
     keepsParsed: 'NEVER',
@@ -75,7 +82,7 @@ export function nearCacheSettings(cache: NearCacheConfig, comparator?: EvictionC
     ttlMs: 1000 * cache['time-to-live-seconds'],
     maxIdleMs: 1000 * cache['max-idle-seconds'],
     order: comparator ?? ((eviction?.['eviction-policy'] ?? cache['eviction-policy']) === 'LFU' ? 'LFU' : 'LRU'),
-    limits: limits.filter(({ size }) => size > 0),
+    limits: limits.length > 0 ? limits : NEAR_CACHE_LIMITS,
     evictionPercentage: 0,
     checkIntervalMs: undefined,
   }

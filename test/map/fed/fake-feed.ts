@@ -19,6 +19,7 @@ export class FakeFeed implements TableFeed {
   served = new Set([0, 1, 2])
   isShared = false
   pageRows = 3
+  backlogEnd: Promise<void> | undefined
   scans = 0
   gets = 0
   pause: () => Promise<unknown> = async () => undefined
@@ -27,6 +28,7 @@ export class FakeFeed implements TableFeed {
     covers: (key: Buffer) => this.served.has(this.#idOf(key) % 3),
     commits$: new Subject<FeedCommit>(),
     moved$: new Subject<void>(),
+    backlogEnd: () => this.backlogEnd,
     size: () => this.#late([...this.rows.keys()].filter((id) => this.served.has(id % 3)).length),
     pages: (range = {}) => this.#pages(this.served, range),
   }

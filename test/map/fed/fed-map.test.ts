@@ -183,6 +183,34 @@ it('stays inside the memory budget, and gives up indexes that do not fit', async
   await expect(map.get(1)).rejects.toMatchObject({ code: 'STOPPED' })
 })
 
+it.each(['its end', 'a query'])('leaves the backlog of a start alone until %s', async (waker) => {
+  const feed = filled(0)
+  let end = () => {}
+  feed.backlogEnd = new Promise((resolve) => {
+    end = resolve
+  })
+  const map = await open(feed, { indexes: INDEXES })
+  feed.commit(1, { n: 1 })
+  feed.commit(2, { n: 2, text: 'x'.repeat(300_000) })
+  feed.commit(1, { n: 2 })
+  expect([feed.local.commits$.observed, await map.get(1), map.stats().entries]).toEqual([false, { id: 1, n: 2 }, 0])
+  if (waker === 'its end') end()
+  else await map.page({ size: 1, orderBy: 'n' })
+  await setImmediate()
+  feed.commit(3, { n: 2, text: 'x'.repeat(300_000) })
+  expect([feed.scans, await toArray(map.keys('n = 2')), feed.scans]).toEqual([1, [1, 2, 3], 1])
+})
+
+it('gives up the rows that nobody has read before the state has to shrink', async () => {
+  const [feed, budget] = [filled(0), new MemoryBudget(1_000_000, 1)]
+  const map = await open(feed, {}, { budget })
+  for (let id = 0; id < 100; id++) feed.commit(id, { n: id })
+  await map.get(7)
+  budget.join({ sizeBytes: budget.roomBytes - 1000, shrink: async () => expect.unreachable() })
+  feed.commit(100, { n: 100 })
+  expect([map.stats().entries, map.getIfInMemory(7)]).toEqual([1, { id: 7, n: 7 }])
+})
+
 it('indexes again when a column turns out to hold decimals', async () => {
   const feed = filled(3, (id) => ({ n: `${id + 8}.50` }))
   const map = await open(feed, { indexes: INDEXES })

@@ -215,6 +215,12 @@ it.each(['CREATE_ON_UPDATE', 'OFF'])('reads values exactly with the metadata pol
   )
 })
 
+it.each(['BINARY', 'NATIVE'])('keeps a %s near cache that has no size within 64 MiB', (format) => {
+  const { put, keys } = storeOf(nearCacheSettings(nearCacheSchema.parse({ 'in-memory-format': format })))
+  for (let key = 0; key < 70; key++) put(key, 'x'.repeat(MIB))
+  expect([keys()[0], keys().length]).toEqual([7, 63])
+})
+
 it("holds both of a near cache's limits, under the policy of its eviction", () => {
   const config = { 'max-size': 2, 'eviction-policy': 'LRU', eviction: { size: 5, 'eviction-policy': 'LFU' } }
   const { store, put, keys } = storeOf(nearCacheSettings(nearCacheSchema.parse(config)))

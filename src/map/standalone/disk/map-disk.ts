@@ -24,6 +24,8 @@ export class MapDisk {
   readonly state: Document<MapState>
   /** The last mark of each lane of each sender, the one that was written longest ago first. */
   readonly marks: Document<Record<string, string>>
+  /** For each sender whose writes have come here, by any way, when the first did. */
+  readonly authors: Document<Record<string, number>>
   readonly entries: Records<EntryHead>
   readonly tombstones: Records<Tombstone>
   readonly behind: Records<BehindHead>
@@ -41,6 +43,7 @@ export class MapDisk {
     const fresh = { version: FORMAT_VERSION, count: 0, isReplicated: false, hasBehind: false, counters: newCounters() }
     this.state = shard.access(() => shard.documents.open<MapState>('map', fresh))
     this.marks = shard.access(() => shard.documents.open('marks', {}))
+    this.authors = shard.access(() => shard.documents.open('authors', {}))
     this.entries = new Records(shard, SPACES.entries)
     this.tombstones = new Records(shard, SPACES.tombstones)
     this.behind = new Records(shard, SPACES.behind)

@@ -7,7 +7,7 @@
 //   34     a key's last write that rides the outbox to the store BehindHead   unless it is a delete
 //   35     a key that is being written through to the store      {}           never
 //
-// The document "map" is a `MapState`, with the version, and "marks" has the marks of other sites.
+// The document "map" is a `MapState`, with the version; "marks" and "authors" are as `MapDisk` has them.
 // Each of a commit's changes has no previous row, and as its row an envelope with a `ChangeHead`. A key may come twice.
 
 import type { Counters } from '../../../materializer/counters.ts'
@@ -32,6 +32,8 @@ export interface MapState {
   oldestTombstoneMs?: number | undefined
   /** When every target was last known to be in touch and to have all writes. */
   inTouchAtMs?: number | undefined
+  /** When the latest removal was made whose tombstone has gone. */
+  forgottenUntilMs?: number | undefined
   /** For the dead letters. */
   readonly counters: Counters
 }

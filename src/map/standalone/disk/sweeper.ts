@@ -1,8 +1,10 @@
 import { skip } from 'rxjs'
 import { until } from '../../../outbox/waiting.ts'
 import type { Clock } from '../../../support/clock.ts'
+import { noteForgotten } from '../wan/forgotten.ts'
 import type { MapDisk } from './map-disk.ts'
 import type { MapOutbox } from './map-outbox.ts'
+import type { KeyedRecord, Tombstone } from './records.ts'
 
 /** A sweep reads all of its space, so it waits until it has something to show for that. */
 const BEHIND_PAUSE_MS = 10_000
@@ -77,7 +79,12 @@ export class Sweeper {
     const disk = this.#disk
     const [startMs, buried] = [disk.shard.nowMs(), disk.buriedCount]
     let oldestMs = Number.POSITIVE_INFINITY
-    for await (const page of disk.tombstones.pages(({ head }) => head.sinceMs > untilMs)) {
+    const isKept = ({ head: { state, sinceMs } }: KeyedRecord<Tombstone>): boolean => {
+      if (sinceMs > untilMs) return true
+      if (state === 'removed') noteForgotten(disk, sinceMs)
+      return false
+    }
+    for await (const page of disk.tombstones.pages(isKept)) {
       this.#closing.signal.throwIfAborted()
       for (const { head } of page) oldestMs = Math.min(oldestMs, head.sinceMs)
     }

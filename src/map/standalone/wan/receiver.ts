@@ -7,8 +7,9 @@ import type { Expiry } from '../../map.ts'
 import type { MapDisk } from '../disk/map-disk.ts'
 import type { Recorder, Write } from '../disk/recorder.ts'
 import type { Keeper } from '../keeper.ts'
+import { noteAuthors, vetWrite } from './forgotten.ts'
 import { type Held, merge } from './merge.ts'
-import { isSentBy, type Version } from './version.ts'
+import { authorOf, type Version } from './version.ts'
 
 /** Past this, the lanes that wrote longest ago are forgotten, and their senders fill this map again. */
 const MOST_LANES = 1024
@@ -67,20 +68,22 @@ export class Receiver {
     return this.#turns.run(async () => {
       const session = lane && this.#sessions.get(nameOf(lane))?.session
       if (session !== lane?.session) return session ? 'replaced' : 'unknown'
-      const { marks } = await this.#disk()
+      const disk = await this.#disk()
+      const { marks } = disk
       const storeMark = (): void => {
+        noteAuthors(disk, entries)
         if (!lane) return
         const others = Object.entries(marks.value).filter(([name]) => name !== nameOf(lane))
         marks.value = Object.fromEntries([...others, [nameOf(lane), lane.mark]].slice(-MOST_LANES))
         marks.changed()
       }
       const keys = entries.map(({ key }) => key)
-      await this.#keeper.change(keys, () => this.#merge(policy, entries, storeMark), 'another site')
+      await this.#keeper.change(keys, () => this.#merge(disk, policy, entries, storeMark), 'another site')
       return 'merged'
     })
   }
 
-  async #merge(policy: MergePolicy, entries: readonly WanEntry[], storeMark: () => void): Promise<void> {
+  async #merge(disk: MapDisk, policy: MergePolicy, entries: readonly WanEntry[], storeMark: () => void): Promise<void> {
     const keeper = this.#keeper
     const recorder = keeper.recorder as Recorder
     // Only this policy asks whether an entry exists at all, and one in the map's store does.
@@ -92,6 +95,7 @@ export class Receiver {
     const lessons: (() => void)[] = []
     for (const [index, { key, version, value }] of entries.entries()) {
       const held = recorder.held(key)
+      if (value && !held) vetWrite(disk, key, version)
       const known: Held | undefined = held && values[index] ? { ...held, state: 'live' } : held
       const verdict = merge(policy, known, { version, isRemoval: !value })
       const ended = value ? undefined : previous.next().value
@@ -116,7 +120,7 @@ export class Receiver {
   async *valuesFrom(sender: string): AsyncIterable<Buffer[]> {
     for await (const page of this.#keeper.durability?.disk.entries.pages() ?? []) {
       yield page
-        .filter(({ head }) => head.version && isSentBy(head.version, sender))
+        .filter(({ head }) => head.version && authorOf(head.version) === sender)
         .map(({ value }) => value as Buffer)
     }
   }

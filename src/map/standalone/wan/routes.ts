@@ -36,9 +36,7 @@ async function receiveBatch(request: Request): Promise<void> {
   const body = await readBody(request.incoming, MOST_BATCH_BYTES)
   const batch = parsed(() => readBatch(body))
   const receipt = await receiver.receive(batch).catch((error: unknown) => {
-    throw hasCode(error, 'REJECTED')
-      ? new HttpError(REFUSED, `The map's store rejects an entry: ${error.message}`)
-      : error
+    throw hasCode(error, 'REJECTED') ? new HttpError(REFUSED, `The map rejects an entry: ${error.message}`) : error
   })
   if (receipt === 'replaced') throw new HttpError(REPLACED, 'Another writer has taken over this lane.')
   if (receipt === 'unknown') throw new HttpError(NO_SESSION, 'This lane has no session here; open one.')

@@ -42,8 +42,9 @@ export function siteOf(sender: string, stateId: string): string {
   return `${sender}.${digest(stateId, 8)}`
 }
 
-export function isSentBy({ site }: Version, sender: string): boolean {
-  return site.startsWith(`${sender}.`)
+/** The sender that made the write, whichever has passed it on. */
+export function authorOf({ site }: Version): string {
+  return site.slice(0, site.indexOf('.'))
 }
 
 /**
