@@ -1,15 +1,15 @@
-import { Change } from '../../src/changelog/change.ts'
+import type { Change } from '../../src/changelog/change.ts'
 import type { Format } from '../../src/changelog/format.ts'
 import { JsonReader, Vocabulary } from '../../src/changelog/json-reader.ts'
-import { OPEN_ARRAY, QUOTE } from '../../src/changelog/json-scanner.ts'
+import { LETTER_T, OPEN_ARRAY, QUOTE } from '../../src/changelog/json-scanner.ts'
 import type { Message } from '../../src/changelog/message.ts'
 import { overlay } from '../../src/changelog/overlay.ts'
 import type { Row } from '../../src/changelog/row.ts'
 import { badData } from '../../src/support/errors.ts'
-import { isTombstone, readOptionalNumber, unknownField, warnOfDrop } from './messages.ts'
+import { isTombstone, readOptionalNumber, unknownField } from './messages.ts'
 import type { FormatContext, FormatOptions } from './options.ts'
-import { Repeated, repeatedNames, repeatedText } from './repeated.ts'
-import { Tables } from './tables.ts'
+import { Repeated } from './repeated.ts'
+import { TableFields } from './table-fields.ts'
 import { declaredTypes } from './types/declared-types.ts'
 import { RowDecoder } from './types/row-decoder.ts'
 import { plainType, UNTYPED, type ValueType } from './types/value-type.ts'
@@ -26,16 +26,20 @@ const FIELDS = new Vocabulary([
   'mysqlType',
   'sqlType',
 ])
-/** INIT is a row of a first full load. The words after ERASE, a dropped table, touch no row. */
+/** INIT is a row of a first full load. */
+const OPS = new Map<string, Change['op']>([
+  ['INSERT', '+I'],
+  ['INIT', '+I'],
+  ['UPDATE', 'update'],
+  ['DELETE', '-D'],
+  ['TRUNCATE', 'truncate'],
+])
+/** ERASE is a dropped table. It and the words after it touch no row. */
 const TYPES = new Vocabulary([
-  'INSERT',
-  'INIT',
-  'UPDATE',
-  'DELETE',
-  'TRUNCATE',
+  ...OPS.keys(),
   'ERASE',
-  ...(['CREATE', 'ALTER', 'RENAME', 'CINDEX', 'DINDEX', 'DDL', 'QUERY'] as const),
-  ...(['GTID', 'XACOMMIT', 'XAROLLBACK', 'MHEARTBEAT', 'TIDB_WATERMARK'] as const),
+  ...['CREATE', 'ALTER', 'RENAME', 'CINDEX', 'DINDEX', 'DDL', 'QUERY'],
+  ...['GTID', 'XACOMMIT', 'XAROLLBACK', 'MHEARTBEAT', 'TIDB_WATERMARK'],
 ])
 const NO_ROWS: readonly (Row | undefined)[] = []
 
@@ -48,10 +52,7 @@ class CanalJson implements Format {
   readonly #context: FormatContext
   readonly #json = new JsonReader()
   readonly #oldJson = new JsonReader()
-  readonly #tables = new Tables('cdc', { hasWholeRows: true })
-  readonly #databases = repeatedText()
-  readonly #tableNames = repeatedText()
-  readonly #keys = repeatedNames()
+  readonly #table = new TableFields({ hasWholeRows: true })
   readonly #ignored = new Repeated(() => undefined)
   readonly #decoders: Repeated<RowDecoder>
   readonly #untyped: RowDecoder
@@ -69,57 +70,51 @@ class CanalJson implements Format {
   decode(message: Message, changes: Change[]): void {
     if (isTombstone(message)) return
     const json = this.#json.reset(message.bytes, message.valueStart, message.valueEnd)
-    let [data, old] = [NO_ROWS, NO_ROWS]
-    let type: ReturnType<typeof TYPES.find>
-    let database: string | undefined
-    let name: string | undefined
-    let key: readonly string[] | undefined
+    const table = this.#table
+    let data = NO_ROWS
+    let old = NO_ROWS
+    let type: string | undefined
     let timeMs: number | undefined
     let isDdl = false
     let decoder = this.#untyped
+    table.clear()
     json.enterObject()
     for (let field = json.nextField(FIELDS); field; field = json.nextField(FIELDS)) {
       if (field === 'data') data = readRows(json)
       else if (field === 'old') old = json.readWith(this.#oldJson, readRows)
       else if (field === 'type' && json.peek() === QUOTE) type = json.readWord(TYPES)
-      else if (field === 'database') database = this.#databases.read(json)
-      else if (field === 'table') name = this.#tableNames.read(json)
-      else if (field === 'pkNames') key = this.#keys.read(json)
+      else if (field === 'database') table.readDatabase(json)
+      else if (field === 'table') table.readName(json)
+      else if (field === 'pkNames') table.readKey(json)
       else if (field === 'es') timeMs = readOptionalNumber(json)
       else if (field === 'mysqlType') decoder = this.#decoders.read(json)
       else if (field === 'sqlType') this.#ignored.read(json)
       else {
-        isDdl ||= field === 'isDdl' && json.peek() === 0x74
+        isDdl ||= field === 'isDdl' && json.peek() === LETTER_T
         json.skipValue()
       }
     }
     json.finish()
 
-    const table = this.#tables.get(database, undefined, name, key, decoder.types)
-    const add = (op: Change['op'], row: Row | undefined): Change => {
-      const change = new Change(op, row && decoder.decode(row), table, message)
-      change.sourceTimeMs = timeMs || undefined
-      // Flink names no table, and writes an update as a delete and an insert.
-      change.mayPrecedeAdd = op === '-D' && name === undefined
-      changes.push(change)
-      return change
+    const op = type && OPS.get(type)
+    if (type === 'ERASE') table.warnOfDrop(this.#context)
+    if (!type && !isDdl) throw unknownField(message, 'type', 'INSERT, UPDATE, DELETE or a kind of DDL')
+    if (!op) return
+    // Older versions of Alibaba's DTS put deleted rows in `old`.
+    const rows = op === 'truncate' ? [undefined] : op === '-D' && data.length === 0 ? old : data
+    if (op !== 'truncate' && (rows === NO_ROWS || rows.includes(undefined))) {
+      throw badData(`"type" is ${type}, but "data" is no list of rows`)
     }
-    if (type === 'TRUNCATE') add('truncate', undefined)
-    else if (type === 'ERASE') warnOfDrop(table.name, this.#context)
-    else if (type === 'INSERT' || type === 'INIT' || type === 'UPDATE' || type === 'DELETE') {
-      // Older versions of Alibaba's DTS put deleted rows in `old`.
-      const rows = type === 'DELETE' && data.length === 0 ? old : data
-      if (rows === NO_ROWS || rows.includes(undefined))
-        throw badData(`"type" is ${type}, but "data" is no list of rows`)
-      if (type === 'UPDATE' && old.length > 0 && old.length !== rows.length) {
-        throw badData(`"data" has ${rows.length} rows, but "old" has ${old.length}`)
-      }
-      for (let i = 0; i < rows.length; i++) {
-        const change = add(type === 'UPDATE' ? 'update' : type === 'DELETE' ? '-D' : '+I', rows[i])
-        const changed = type === 'UPDATE' && i < old.length ? old[i] : undefined
-        if (changed) change.before = decoder.decode(overlay(rows[i] as Row, changed))
-      }
-    } else if (!type && !isDdl) throw unknownField(message, 'type', 'INSERT, UPDATE, DELETE or a kind of DDL')
+    if (op === 'update' && old.length > 0 && old.length !== rows.length) {
+      throw badData(`"data" has ${rows.length} rows, but "old" has ${old.length}`)
+    }
+    for (let i = 0; i < rows.length; i++) {
+      const change = table.change(op, rows[i], decoder, message)
+      const changed = op === 'update' && i < old.length ? old[i] : undefined
+      if (changed) change.before = decoder.decode(overlay(rows[i] as Row, changed))
+      change.sourceTimeMs = timeMs || undefined
+      changes.push(change)
+    }
   }
 }
 
@@ -128,8 +123,11 @@ function readRows(json: JsonReader): readonly (Row | undefined)[] {
     json.skipValue()
     return NO_ROWS
   }
-  const rows: (Row | undefined)[] = []
-  for (json.enterArray(); json.nextItem(); ) rows.push(json.readRowOrNull())
+  json.enterArray()
+  if (!json.nextItem()) return []
+  // Most messages have one row, and an array that starts empty grows by sixteen.
+  const rows = [json.readRowOrNull()]
+  while (json.nextItem()) rows.push(json.readRowOrNull())
   return rows
 }
 

@@ -1,39 +1,34 @@
-import { Change, type LogPosition } from '../../src/changelog/change.ts'
+import type { Change, LogPosition } from '../../src/changelog/change.ts'
 import type { Format } from '../../src/changelog/format.ts'
 import { JsonReader, Vocabulary } from '../../src/changelog/json-reader.ts'
 import { OPEN_OBJECT, QUOTE } from '../../src/changelog/json-scanner.ts'
-import { ABSENT, type Message } from '../../src/changelog/message.ts'
+import type { Message } from '../../src/changelog/message.ts'
 import { overlay } from '../../src/changelog/overlay.ts'
 import type { Row } from '../../src/changelog/row.ts'
 import { badData } from '../../src/support/errors.ts'
+import { JsonKeys } from './key-reader.ts'
 import { MessageKeys } from './keys.ts'
-import { isTombstone, readOptionalNumber, unknownField, warnOfDrop } from './messages.ts'
+import { Memo } from './memo.ts'
+import { isTombstone, readOptionalNumber, unknownField } from './messages.ts'
 import type { FormatContext, FormatOptions } from './options.ts'
 import { binlogNumber, wholePosition } from './positions.ts'
-import { repeatedNames, repeatedText } from './repeated.ts'
-import { JsonRows } from './rows.ts'
-import { Tables } from './tables.ts'
+import { TableFields } from './table-fields.ts'
 import { declaredTypes } from './types/declared-types.ts'
 import { RowDecoder } from './types/row-decoder.ts'
 
 const FIELDS = new Vocabulary(['data', 'old', 'type', 'database', 'table', 'primary_key_columns', 'ts', 'position'])
-const OPS = {
-  insert: '+I',
-  'bootstrap-insert': '+I',
-  update: 'update',
-  delete: '-D',
-  truncate: 'truncate',
-  'table-drop': undefined,
-  'table-create': undefined,
-  'table-alter': undefined,
-  'database-create': undefined,
-  'database-alter': undefined,
-  'database-drop': undefined,
-  'bootstrap-start': undefined,
-  'bootstrap-complete': undefined,
-  heartbeat: undefined,
-} as const
-const TYPES = new Vocabulary(Object.keys(OPS) as (keyof typeof OPS)[])
+const OPS = new Map<string, Change['op']>([
+  ['insert', '+I'],
+  ['bootstrap-insert', '+I'],
+  ['update', 'update'],
+  ['delete', '-D'],
+  ['truncate', 'truncate'],
+])
+const TYPES = new Vocabulary([
+  ...OPS.keys(),
+  ...['table-create', 'table-alter', 'table-drop', 'database-create', 'database-alter', 'database-drop'],
+  ...['bootstrap-start', 'bootstrap-complete', 'heartbeat'],
+])
 const KEY_PREFIX = 'pk.'
 
 export function maxwellJson(options: FormatOptions, context: FormatContext): Format {
@@ -45,13 +40,12 @@ class MaxwellJson implements Format {
   readonly #context: FormatContext
   readonly #json = new JsonReader()
   readonly #oldJson = new JsonReader()
-  readonly #tables = new Tables('cdc', { hasWholeRows: true })
-  readonly #databases = repeatedText()
-  readonly #tableNames = repeatedText()
-  readonly #namedKeys = repeatedNames()
-  readonly #messageKeys = new MessageKeys(new JsonRows({ declared: new Map(), isKey: true }))
+  readonly #table = new TableFields({ hasWholeRows: true })
+  readonly #messageKeys = new MessageKeys(new JsonKeys())
   /** By the fields of a message's key, and then by table. */
-  readonly #keyColumns = new WeakMap<readonly string[], Map<string | undefined, readonly string[] | undefined>>()
+  readonly #keyColumns = new Memo<readonly string[], Map<string | undefined, readonly string[] | undefined>>(
+    () => new Map(),
+  )
   readonly #decoder: RowDecoder
 
   constructor(options: FormatOptions, context: FormatContext) {
@@ -62,23 +56,22 @@ class MaxwellJson implements Format {
   decode(message: Message, changes: Change[]): void {
     if (isTombstone(message)) return
     const json = this.#json.reset(message.bytes, message.valueStart, message.valueEnd)
+    const table = this.#table
     let data: Row | undefined
     let old: Row | undefined
-    let type: keyof typeof OPS | undefined
-    let database: string | undefined
-    let name: string | undefined
-    let key: readonly string[] | undefined
+    let type: string | undefined
     let seconds: number | undefined
     let position: LogPosition | undefined
+    table.clear()
     json.enterObject()
     for (let field = json.nextField(FIELDS); field; field = json.nextField(FIELDS)) {
       const first = json.peek()
       if (field === 'data' && first === OPEN_OBJECT) data = json.readRow()
       else if (field === 'old' && first === OPEN_OBJECT) old = json.readWith(this.#oldJson, readRow)
       else if (field === 'type' && first === QUOTE) type = json.readWord(TYPES)
-      else if (field === 'database') database = this.#databases.read(json)
-      else if (field === 'table') name = this.#tableNames.read(json)
-      else if (field === 'primary_key_columns') key = this.#namedKeys.read(json)
+      else if (field === 'database') table.readDatabase(json)
+      else if (field === 'table') table.readName(json)
+      else if (field === 'primary_key_columns') table.readKey(json)
       else if (field === 'ts') seconds = readOptionalNumber(json)
       else if (field === 'position' && first === QUOTE) position = parsePosition(json.readString())
       else json.skipValue()
@@ -86,18 +79,14 @@ class MaxwellJson implements Format {
     json.finish()
 
     if (!type) throw unknownField(message, 'type', 'insert, update, delete, or a kind of DDL or bootstrap event')
-    if (type === 'table-drop') warnOfDrop(`${database}.${name}`, this.#context)
-    const op = OPS[type]
+    if (type === 'table-drop') table.warnOfDrop(this.#context)
+    const op = OPS.get(type)
     if (!op) return
     if (op === 'truncate') data = undefined
     else if (!data) throw badData(`"type" is ${type}, but "data" holds no row`)
-    if (data && message.keyStart !== ABSENT) key ??= this.#keyOf(message, name, data)
-    const decoder = this.#decoder
-    const table = this.#tables.get(database, undefined, name, key, decoder.types)
-    const change = new Change(op, data && decoder.decode(data), table, message)
-    if (op === 'update' && data && old) change.before = decoder.decode(overlay(data, old))
-    // Flink names no table, and writes an update as a delete and an insert.
-    change.mayPrecedeAdd = op === '-D' && name === undefined
+    if (data) table.key ??= this.#keyOf(message, table.name, data)
+    const change = table.change(op, data, this.#decoder, message)
+    if (op === 'update' && data && old) change.before = this.#decoder.decode(overlay(data, old))
     change.position = position
     change.sourceTimeMs = seconds ? seconds * 1000 : undefined
     changes.push(change)
@@ -107,14 +96,14 @@ class MaxwellJson implements Format {
   #keyOf(message: Message, table: string | undefined, row: Row): readonly string[] | undefined {
     const fields = this.#messageKeys.read(message)
     if (!fields) return undefined
-    const byTable = this.#keyColumns.get(fields) ?? new Map()
+    const byTable = this.#keyColumns.of(fields)
     if (!byTable.has(table)) {
       const names = row.names()
       const columns = fields
         .filter((field) => field.startsWith(KEY_PREFIX))
         .map((field) => field.slice(KEY_PREFIX.length))
         .map((column) => names.find((name) => name.toLowerCase() === column.toLowerCase()) ?? column)
-      this.#keyColumns.set(fields, byTable.set(table, columns.length > 0 ? columns : undefined))
+      byTable.set(table, columns.length > 0 ? columns : undefined)
     }
     return byTable.get(table)
   }

@@ -1,8 +1,7 @@
 import type { JsonReader } from '../../src/changelog/json-reader.ts'
 import { MINUS } from '../../src/changelog/json-scanner.ts'
 import { ABSENT, type Message } from '../../src/changelog/message.ts'
-import { badData } from '../../src/support/errors.ts'
-import type { FormatContext } from './options.ts'
+import { badData, hasCode } from '../../src/support/errors.ts'
 
 /** Producers that cannot send an absent value send an empty one, or JSON's null. */
 export function isTombstone({ bytes, valueStart, valueEnd }: Message): boolean {
@@ -17,7 +16,7 @@ export function unknownWord(field: string, json: string | undefined, expected: s
   return badData(`"${field}" is ${json.length > 40 ? `${json.slice(0, 40)}…` : json}, but should be ${expected}`)
 }
 
-export function startsNumber(byte: number): boolean {
+function startsNumber(byte: number): boolean {
   return byte === MINUS || (byte >= 0x30 && byte <= 0x39)
 }
 
@@ -33,7 +32,7 @@ export function unknownField({ bytes, valueStart, valueEnd }: Message, field: st
   return unknownWord(field, JSON.stringify(JSON.parse(bytes.toString('utf8', valueStart, valueEnd))[field]), expected)
 }
 
-/** A drop is often half of a swap for a rebuilt table, whose rows no message brings, so emptying the sink would lose them. */
-export function warnOfDrop(table: string, { log }: FormatContext): void {
-  log.warn({ table }, 'The source dropped a table. Any rows that came from it are kept')
+/** Puts the place before the cause of bad data, and gives any other error as it is. */
+export function faultIn(place: string, error: unknown): unknown {
+  return hasCode(error, 'BAD_DATA') ? badData(`${place} ${error.message}`) : error
 }

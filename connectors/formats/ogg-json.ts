@@ -1,4 +1,4 @@
-import { Change, type LogPosition } from '../../src/changelog/change.ts'
+import type { LogPosition } from '../../src/changelog/change.ts'
 import type { Format } from '../../src/changelog/format.ts'
 import { JsonReader, Vocabulary } from '../../src/changelog/json-reader.ts'
 import { QUOTE } from '../../src/changelog/json-scanner.ts'
@@ -7,8 +7,7 @@ import type { Row } from '../../src/changelog/row.ts'
 import { badData } from '../../src/support/errors.ts'
 import { isTombstone, unknownField } from './messages.ts'
 import type { FormatOptions } from './options.ts'
-import { repeatedNames, repeatedText } from './repeated.ts'
-import { Tables } from './tables.ts'
+import { TableFields } from './table-fields.ts'
 import { declaredTypes } from './types/declared-types.ts'
 import { RowDecoder } from './types/row-decoder.ts'
 
@@ -20,9 +19,7 @@ const OP_WORDS = new Vocabulary(Object.keys(OPS) as (keyof typeof OPS)[])
 /** Oracle GoldenGate's JSON. By default it compresses updates to the key and the changed columns, and does not say so. */
 export function oggJson(options: FormatOptions): Format {
   const json = new JsonReader()
-  const tables = new Tables('cdc')
-  const tableNames = repeatedText()
-  const keys = repeatedNames()
+  const table = new TableFields({ hasWholeRows: false })
   const decoder = new RowDecoder(declaredTypes(options, 'other'))
   return {
     decode(message, changes) {
@@ -30,17 +27,16 @@ export function oggJson(options: FormatOptions): Format {
       let before: Row | undefined
       let after: Row | undefined
       let opType: keyof typeof OPS | undefined
-      let name: string | undefined
-      let key: readonly string[] | undefined
       let position: LogPosition | undefined
       let timeMs: number | undefined
+      table.clear()
       json.reset(message.bytes, message.valueStart, message.valueEnd).enterObject()
       for (let field = json.nextField(FIELDS); field; field = json.nextField(FIELDS)) {
         if (field === 'before') before = readImage(json)
         else if (field === 'after') after = readImage(json)
         else if (field === 'op_type') opType = json.readWord(OP_WORDS)
-        else if (field === 'table') name = tableNames.read(json)
-        else if (field === 'primary_keys') key = keys.read(json)
+        else if (field === 'table') table.readName(json)
+        else if (field === 'primary_keys') table.readKey(json)
         else if (field === 'pos' && json.peek() === QUOTE) position = parsePosition(json.readString())
         else if (field === 'op_ts' && json.peek() === QUOTE) timeMs = parseTime(json.readString())
         else json.skipValue()
@@ -54,14 +50,11 @@ export function oggJson(options: FormatOptions): Format {
         throw badData(`"op_type" is ${opType}, but "${op === '-D' ? 'before' : 'after'}" holds no row`)
       }
       if (op === 'update' && row && before && !hasColumnsOf(row, before)) row = overlay(before, row)
-      const table = tables.get(undefined, undefined, name, key, decoder.types)
-      const change = new Change(op, row && decoder.decode(row), table, message)
+      const change = table.change(op, row, decoder, message)
       if (op === 'update') {
         change.before = before && decoder.decode(before)
         change.isPartial = true
       }
-      // Flink names no table, and writes an update as a delete and an insert.
-      change.mayPrecedeAdd = op === '-D' && name === undefined
       change.position = position
       change.sourceTimeMs = timeMs
       changes.push(change)

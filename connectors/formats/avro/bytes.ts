@@ -91,21 +91,27 @@ export class AvroBytes {
   /** An int or a long. */
   count(): Count {
     const { bytes, at } = this
-    const count = countAt(this.view, at, this.end)
-    this.at = lastCount.end
+    const count = this.nearestCount()
     return Math.abs(count) < Number.MAX_SAFE_INTEGER ? count : exactCount(bytes, at, this.at)
+  }
+
+  /** For lengths, times and positions, and never for a row's values: past the safe integers it is only near. */
+  nearestCount(): number {
+    const count = countAt(this.view, this.at, this.end)
+    this.at = lastCount.end
+    return count
   }
 
   /** One of `limit` choices, as of a union or an enum. */
   index(limit: number): number {
-    const index = this.count()
-    if (index >= 0 && index < limit) return index as number
+    const index = this.nearestCount()
+    if (index >= 0 && index < limit) return index
     throw badChoice(index, limit)
   }
 
   /** Takes a length and that many bytes, and gives their start. */
   takeSized(): number {
-    const length = Number(this.count())
+    const length = this.nearestCount()
     if (length < 0) throw badLength(length)
     return this.take(length)
   }
@@ -120,8 +126,8 @@ export class AvroBytes {
 
   /** The number of items in the next block of an array or a map; zero at its end. */
   blockLength(): number {
-    const length = Number(this.count())
-    if (length < 0) this.count()
+    const length = this.nearestCount()
+    if (length < 0) this.nearestCount()
     // Only nulls and empty records take no bytes, and a great many of those would fill the memory.
     if (Math.abs(length) > this.end - this.at + MOST_EMPTY_ITEMS) throw badData('not valid Avro: more items than bytes')
     return Math.abs(length)
@@ -136,7 +142,7 @@ export function badLength(length: number): Error {
   return length < 0 ? badData(`not valid Avro: a length of ${length}`) : cutShort()
 }
 
-function badChoice(index: Count, limit: number): Error {
+function badChoice(index: number, limit: number): Error {
   return badData(`not valid Avro: choice ${index} where the schema has ${limit}`)
 }
 

@@ -1,23 +1,25 @@
 import type { Format } from '../../../src/changelog/format.ts'
 import { FlatDebezium, isAddedColumn } from '../debezium/flat.ts'
 import { Placeholders } from '../debezium/placeholders.ts'
+import type { KeyReader } from '../key-reader.ts'
 import type { FormatContext, FormatOptions, LoadedFormat, RegistryOptions } from '../options.ts'
-import type { RowReader, RowReading } from '../rows.ts'
+import type { RowReading } from '../rows.ts'
 import { declaredTypes } from '../types/declared-types.ts'
 import { Upserts } from '../upsert.ts'
 import { AvroEnvelopes } from './envelope.ts'
+import { AvroKeys } from './keys.ts'
 import { Registry } from './registry.ts'
 import { AvroRows } from './rows.ts'
 import { SchemaCache } from './schema-cache.ts'
 
-type Make = (schemas: SchemaCache, keys: RowReader, values: RowReading, context: FormatContext) => Format
+type Make = (schemas: SchemaCache, keys: KeyReader, values: RowReading, context: FormatContext) => Format
 
 function avroFormat(producer: 'debezium' | 'other', make: Make) {
   return (options: FormatOptions, context: FormatContext): LoadedFormat => {
     const schemas = new SchemaCache(context.schemas ?? new Registry(options.registry as RegistryOptions, context))
     // A decimal that Avro's schema does not know of can only be text or a number.
     const declared = declaredTypes(options, 'other')
-    const keys = new AvroRows(schemas, { declared, isKey: true, plainColumn: options['key-column'] })
+    const keys = new AvroKeys(schemas, declared, options['key-column'])
     const standIns = producer === 'debezium' ? new Placeholders(options.placeholder) : undefined
     const format = make(schemas, keys, { declared, standIns }, context)
     return {
@@ -33,7 +35,7 @@ export const debeziumAvro = avroFormat('debezium', (schemas, keys, values) => ne
 export const debeziumFlatAvro = avroFormat(
   'debezium',
   (schemas, keys, values, context) =>
-    new FlatDebezium(keys, new AvroRows(schemas, { ...values, setsAside: isAddedColumn }), 'avro', context),
+    new FlatDebezium(keys, new AvroRows(schemas, values, isAddedColumn), 'avro', context),
 )
 
 export const upsertAvro = avroFormat(

@@ -17,11 +17,11 @@ let block = new ByteWriter(BLOCK_BYTES)
 
 /** How one Avro record becomes a row. */
 export class RowPlan {
+  readonly names: readonly string[]
   /** For what is left to do: the declared types. */
   readonly decoder: RowDecoder
   readonly jsonDecoder: RowDecoder
   readonly #fields: Fields
-  readonly #fieldCount: number
 
   constructor(fields: readonly AvroField[], { declared, standIns }: RowReading) {
     const own = new Map(fields.map(({ name, schema }) => [name, avroValueType(schema)]))
@@ -30,16 +30,16 @@ export class RowPlan {
     this.decoder = new RowDecoder(new Map(left), standIns?.forColumns(own))
     this.jsonDecoder = new RowDecoder(types)
     this.#fields = new Fields(fields, compile)
-    this.#fieldCount = fields.length
+    this.names = fields.map(({ name }) => name)
   }
 
   read(avro: AvroBytes): Row {
     if (block.length > BLOCK_BYTES * 0.9) block = new ByteWriter(BLOCK_BYTES)
     const out = block
     const start = out.length
-    const first = tape.beginWith(this.#fieldCount)
+    const first = tape.beginWith(this.names.length)
     tape.hash = this.#fields.write(avro, out, 0, tape.facts, first)
-    tape.next = first + this.#fieldCount * FIELD_WIDTH
+    tape.next = first + this.names.length * FIELD_WIDTH
     return tape.finish(out.bytes, out.view, start, out.length)
   }
 }

@@ -1,65 +1,54 @@
 import type { Row } from '../../../src/changelog/row.ts'
 import { badData } from '../../../src/support/errors.ts'
-import { JsonRows, type RowReader, type RowReading } from '../rows.ts'
-import type { RowDecoder } from '../types/row-decoder.ts'
+import type { RowReader, RowReading } from '../rows.ts'
+import { RowDecoder } from '../types/row-decoder.ts'
+import { Branches } from './branches.ts'
 import { AvroBytes } from './bytes.ts'
 import { RowPlan } from './row-plan.ts'
-import type { AvroSchema } from './schema.ts'
-import { BySchema, FRAME_BYTES, type SchemaCache, schemaIdAt } from './schema-cache.ts'
+import type { AvroField } from './schema.ts'
+import { BySchema, FRAME_BYTES, type SchemaCache } from './schema-cache.ts'
 
-/** One type of a top-level schema: null where the value is, and undefined where it is no record and no column is named for it. */
-type Branch = { readonly own: RowPlan; readonly trailing: RowPlan | undefined } | null | undefined
+interface Plan {
+  readonly own: RowPlan
+  readonly trailing: RowPlan | undefined
+}
 
-/** Records in Confluent's framing. A key that is not framed is read as JSON, since each side has its own converter. */
+/** Records in Confluent's framing. */
 export class AvroRows implements RowReader {
   decoder: RowDecoder
-  jsonDecoder: RowDecoder
+  names: readonly string[] | undefined
   setAside: Row | undefined
-  readonly #reading: RowReading
-  readonly #jsonKeys: JsonRows
   readonly #avro = new AvroBytes()
-  readonly #plans: BySchema<{ readonly type: AvroSchema['type']; readonly branches: Branch[] }>
+  readonly #plans: BySchema<Branches<Plan | string | undefined>>
 
-  constructor(schemas: SchemaCache, reading: RowReading) {
-    this.#plans = new BySchema(schemas, (schema) => ({
-      type: schema.type,
-      branches: (schema.type === 'union' ? schema.branches : [schema]).map((branch) => this.#branchOf(branch)),
-    }))
-    this.#reading = reading
-    this.#jsonKeys = new JsonRows(reading)
-    this.decoder = this.#jsonKeys.decoder
-    this.jsonDecoder = this.decoder
+  /** Fields that `setsAside` names are kept out of the row if they come last. */
+  constructor(schemas: SchemaCache, reading: RowReading, setsAside = (_name: string) => false) {
+    const planOf = (fields: readonly AvroField[]): Plan => {
+      const ownCount = fields.findLastIndex(({ name }) => !setsAside(name)) + 1
+      const trailing = ownCount < fields.length ? new RowPlan(fields.slice(ownCount), reading) : undefined
+      return { own: new RowPlan(fields.slice(0, ownCount), reading), trailing }
+    }
+    this.#plans = new BySchema(
+      schemas,
+      (schema) =>
+        new Branches(schema, (branch) => {
+          if (branch.type === 'record') return planOf(branch.fields)
+          return branch.type === 'null' ? undefined : branch.type
+        }),
+    )
+    this.decoder = new RowDecoder(reading.declared)
   }
 
   read(bytes: Buffer, start: number, end: number): Row | undefined {
-    const { isKey } = this.#reading
-    if (isKey && schemaIdAt(bytes, start, end) === undefined) {
-      const key = this.#jsonKeys.read(bytes, start, end)
-      this.decoder = this.#jsonKeys.decoder
-      this.jsonDecoder = this.decoder
-      return key
-    }
-    const { type, branches } = this.#plans.at(bytes, start, end)
     const avro = this.#avro.reset(bytes, start + FRAME_BYTES, end)
-    const branch = branches[type === 'union' ? avro.index(branches.length) : 0]
-    if (branch === undefined && !isKey) throw badData(`the value is no record, but of the type ${type}`)
-    if (!branch) return undefined
-    this.decoder = branch.own.decoder
-    this.jsonDecoder = branch.own.jsonDecoder
-    const row = branch.own.read(avro)
-    this.setAside = branch.trailing?.read(avro)
+    const plan = this.#plans.at(bytes, start, end).choose(avro)
+    if (plan === undefined) return undefined
+    if (typeof plan === 'string') throw badData(`the value is no record, but of the type ${plan}`)
+    this.decoder = plan.own.decoder
+    this.names = plan.own.names
+    const row = plan.own.read(avro)
+    this.setAside = plan.trailing?.read(avro)
     avro.finish()
     return row
-  }
-
-  #branchOf(schema: AvroSchema): Branch {
-    const { plainColumn, setsAside } = this.#reading
-    if (schema.type === 'null') return null
-    const fields =
-      schema.type === 'record' ? schema.fields : plainColumn !== undefined && [{ name: plainColumn, schema }]
-    if (!fields) return undefined
-    const ownCount = fields.findLastIndex(({ name }) => !setsAside?.(name)) + 1
-    const trailing = ownCount < fields.length ? new RowPlan(fields.slice(ownCount), this.#reading) : undefined
-    return { own: new RowPlan(fields.slice(0, ownCount), this.#reading), trailing }
   }
 }

@@ -1,5 +1,6 @@
 import { ABSENT, type Message } from '../../../src/changelog/message.ts'
 import { badData, hasCode, UpsinkError } from '../../../src/support/errors.ts'
+import { Memo } from '../memo.ts'
 import type { SchemaSource } from '../options.ts'
 import { type AvroSchema, parseAvroSchema } from './schema.ts'
 
@@ -79,25 +80,22 @@ export class SchemaCache {
 /** What has been made of each schema. A topic's messages nearly always have the last one's, which is found at once. */
 export class BySchema<Plan> {
   readonly #schemas: SchemaCache
-  readonly #make: (schema: AvroSchema) => Plan
-  readonly #plans = new WeakMap<AvroSchema, Plan>()
+  readonly #plans: Memo<AvroSchema, Plan>
   #lastId: number | undefined
   #lastPlan: Plan | undefined
 
   constructor(schemas: SchemaCache, make: (schema: AvroSchema) => Plan) {
     this.#schemas = schemas
-    this.#make = make
+    this.#plans = new Memo(make)
   }
 
   /** For a framed key or value that has been prepared. */
   at(bytes: Buffer, start: number, end: number): Plan {
     const id = schemaIdAt(bytes, start, end)
     if (id !== undefined && id === this.#lastId) return this.#lastPlan as Plan
-    const schema = this.#schemas.at(bytes, start, end)
-    if (!this.#plans.has(schema)) this.#plans.set(schema, this.#make(schema))
+    this.#lastPlan = this.#plans.of(this.#schemas.at(bytes, start, end))
     this.#lastId = id
-    this.#lastPlan = this.#plans.get(schema)
-    return this.#lastPlan as Plan
+    return this.#lastPlan
   }
 }
 

@@ -3,8 +3,8 @@ import type { ColumnTypes } from '../../../src/changelog/columns.ts'
 import type { Message } from '../../../src/changelog/message.ts'
 import type { Row } from '../../../src/changelog/row.ts'
 import { badData } from '../../../src/support/errors.ts'
+import type { KeyReader } from '../key-reader.ts'
 import { MessageKeys } from '../keys.ts'
-import type { RowReader } from '../rows.ts'
 import { Tables } from '../tables.ts'
 import type { RowDecoder } from '../types/row-decoder.ts'
 import { SourceBlock } from './source-block.ts'
@@ -26,7 +26,7 @@ export class DebeziumEvents {
   readonly #retractTables = new Tables('retract', { hasWholeRows: true })
   readonly #keyTables = new Tables('cdc')
 
-  constructor(keyReader: RowReader) {
+  constructor(keyReader: KeyReader) {
     this.keys = new MessageKeys(keyReader)
   }
 

@@ -6,7 +6,9 @@ import { ABSENT, type Message } from '../../../src/changelog/message.ts'
 import type { Row } from '../../../src/changelog/row.ts'
 import { RowBuilder } from '../../../src/changelog/row-builder.ts'
 import { badData } from '../../../src/support/errors.ts'
-import { envelopeFormat, notBareRow, PLAIN_KEY_ADVICE } from '../bare-rows.ts'
+import { PLAIN_KEY_ADVICE, requireBareRow } from '../bare-rows.ts'
+import { JsonKeys, type KeyReader } from '../key-reader.ts'
+import { Memo } from '../memo.ts'
 import { isTombstone, unknownWord } from '../messages.ts'
 import type { FormatContext, FormatOptions } from '../options.ts'
 import { JsonRows, type RowReader } from '../rows.ts'
@@ -34,7 +36,7 @@ const OP_WORDS = new Vocabulary(OPS)
 
 export function debeziumFlatJson(options: FormatOptions, context: FormatContext): Format {
   const declared = declaredTypes(options, 'connect')
-  const keys = new JsonRows({ declared, isKey: true, plainColumn: options['key-column'] })
+  const keys = new JsonKeys(declared, options['key-column'])
   const values = new JsonRows({ declared, standIns: new Placeholders(options.placeholder) })
   return new FlatDebezium(keys, values, 'json', context)
 }
@@ -47,13 +49,14 @@ export class FlatDebezium implements Format {
   readonly #context: FormatContext
   readonly #json = new JsonReader()
   readonly #builder = new RowBuilder()
-  readonly #ownTypes = new WeakMap<ColumnTypes, ColumnTypes>()
+  readonly #ownTypes = new Memo((types: ColumnTypes) => new Map([...types].filter(([name]) => !isAddedColumn(name))))
+  readonly #namesAdded = new Memo((names: readonly string[]) => names.some(isAddedColumn))
   /** What the row in hand says of itself. */
   #op: DebeziumOp | undefined
   #isDeleted = false
   #hasWarned = false
 
-  constructor(keys: RowReader, values: RowReader, family: 'json' | 'avro', context: FormatContext) {
+  constructor(keys: KeyReader, values: RowReader, family: 'json' | 'avro', context: FormatContext) {
     this.#events = new DebeziumEvents(keys)
     this.#values = values
     this.#family = family
@@ -69,13 +72,13 @@ export class FlatDebezium implements Format {
       return
     }
     const row = this.#takeAddedFields(value)
-    const otherFormat = envelopeFormat(row)
-    if (otherFormat) throw notBareRow(otherFormat, this.#family)
+    const { decoder, names } = this.#values
+    requireBareRow(row, names, this.#family)
     if (this.#op === 'm' || (row.fieldCount === 1 && isNotice(row.names()))) return
-    const { decoder } = this.#values
     // With no columns left, a delete goes by its key.
-    const [before, after] = this.#op === 'd' ? [row.fieldCount > 0 ? row : undefined, undefined] : [undefined, row]
-    const types = this.#withoutAdded(decoder.types)
+    const before = this.#op === 'd' && row.fieldCount > 0 ? row : undefined
+    const after = this.#op === 'd' ? undefined : row
+    const types = this.#ownTypes.of(decoder.types)
     const change = this.#events.change(this.#op ?? 'u', before, after, decoder, types, message)
     // A row that does not say what it is may be the create of a key change.
     if (!this.#op) change.otherKey = this.#events.keys.fromHeader(message, OLD_KEY_HEADER)
@@ -96,11 +99,11 @@ export class FlatDebezium implements Format {
 
   /** Gives the table's own columns, and notes what the others say. */
   #takeAddedFields(value: Row): Row {
-    const { setAside } = this.#values
+    const { names, setAside } = this.#values
     this.#events.source.clear()
     this.#op = undefined
     this.#isDeleted = false
-    const hasAdded = this.#readAddedFields(value)
+    const hasAdded = (names === undefined || this.#namesAdded.of(names)) && this.#readAddedFields(value)
     if (setAside) this.#readAddedFields(setAside)
     if (this.#isDeleted && this.#op !== 't') this.#op = 'd'
     return hasAdded ? this.#builder.subset(value, isOwnField) : value
@@ -123,15 +126,6 @@ export class FlatDebezium implements Format {
         this.#events.source.readField(meaning, this.#json.reset(row.bytes, row.valueStart(field), row.valueEnd(field)))
     }
     return hasAny
-  }
-
-  #withoutAdded(types: ColumnTypes): ColumnTypes {
-    let own = this.#ownTypes.get(types)
-    if (!own) {
-      own = new Map([...types].filter(([name]) => !isAddedColumn(name)))
-      this.#ownTypes.set(types, own)
-    }
-    return own
   }
 }
 

@@ -5,9 +5,9 @@ import type { Message } from '../../../src/changelog/message.ts'
 import type { Row } from '../../../src/changelog/row.ts'
 import { columnsOf, fieldsOf } from '../connect/schema.ts'
 import { SchemaWrapper } from '../connect/wrapper.ts'
+import { JsonKeys } from '../key-reader.ts'
 import { isTombstone, unknownWord } from '../messages.ts'
 import type { FormatOptions } from '../options.ts'
-import { JsonRows } from '../rows.ts'
 import { declaredTypes } from '../types/declared-types.ts'
 import { RowDecoder, withDeclared } from '../types/row-decoder.ts'
 import { DebeziumEvents, type DebeziumOp, isNotice, OPS } from './events.ts'
@@ -27,7 +27,7 @@ class DebeziumJson implements Format {
   constructor(options: FormatOptions) {
     const declared = declaredTypes(options, 'connect')
     const placeholders = new Placeholders(options.placeholder)
-    const keys = new JsonRows({ declared, isKey: true, plainColumn: options['key-column'] })
+    const keys = new JsonKeys(declared, options['key-column'])
     this.#events = new DebeziumEvents(keys)
     this.#wrapper = new SchemaWrapper((schema) => {
       const image = fieldsOf(schema).find(({ field }) => field === 'after' || field === 'before')

@@ -43,12 +43,14 @@ export class Placeholders implements StandIns {
   }
 
   isAt(row: Row, field: number): boolean {
-    const hash = row.valueHash(field)
-    if (this.#filter[hash & FILTER_MASK] === 0) return false
+    return this.#filter[row.valueHash(field) & FILTER_MASK] !== 0 && this.#isForm(row, field)
+  }
+
+  #isForm(row: Row, field: number): boolean {
     const isValue = (form: Buffer): boolean =>
       canonicalJson(parseValue(form)) ===
       canonicalJson(parseValue(row.bytes, row.valueStart(field), row.valueEnd(field)))
-    return this.#byHash.get(hash)?.some(isValue) === true
+    return this.#byHash.get(row.valueHash(field))?.some(isValue) === true
   }
 
   #add(form: Buffer): void {

@@ -7,6 +7,16 @@ export function writeAscii(text: string, out: ByteWriter): void {
   for (let i = 0; i < text.length; i++) bytes[start + i] = text.charCodeAt(i)
 }
 
+/** Writes a separator, and a whole number below 100 in two digits. */
+export function writePair(separator: number, value: number, out: ByteWriter): void {
+  const at = out.reserve(3)
+  const { bytes } = out
+  const tens = (value / 10) | 0
+  bytes[at] = separator
+  bytes[at + 1] = 0x30 + tens
+  bytes[at + 2] = 0x30 + value - tens * 10
+}
+
 /** Writes a whole number below 2^31 in exactly `width` digits. */
 export function writePadded(value: number, width: number, out: ByteWriter): void {
   const start = out.reserve(width)

@@ -2,7 +2,7 @@ import { type ColumnType, type ColumnTypes, NO_TYPES } from '../../../src/change
 import { JsonReader, Vocabulary } from '../../../src/changelog/json-reader.ts'
 import type { Row } from '../../../src/changelog/row.ts'
 import { RowBuilder } from '../../../src/changelog/row-builder.ts'
-import { badData, hasCode } from '../../../src/support/errors.ts'
+import { faultIn } from '../messages.ts'
 import type { ValueTypes } from './declared-types.ts'
 import type { Convert } from './value-type.ts'
 
@@ -64,9 +64,7 @@ export class RowDecoder {
       try {
         this.#converts[column](json, builder.nameFrom(row, field).out)
       } catch (error) {
-        throw hasCode(error, 'BAD_DATA')
-          ? badData(`column ${JSON.stringify(row.name(field))}: ${error.message}`)
-          : error
+        throw faultIn(`column ${JSON.stringify(row.name(field))}:`, error)
       }
     }
     return builder.fieldsFrom(row, keptFrom, row.fieldCount).finishDistinct()

@@ -4,7 +4,7 @@
 import { QUOTE } from '../../../src/changelog/json-scanner.ts'
 import type { ByteWriter } from '../../../src/support/bytes.ts'
 import { badData } from '../../../src/support/errors.ts'
-import { quotient, writeAscii, writeInteger, writePadded } from './digits.ts'
+import { quotient, writeAscii, writeInteger, writePadded, writePair } from './digits.ts'
 
 /** A bigint only where no double holds it. */
 export type Count = number | bigint
@@ -86,20 +86,16 @@ function writeDay(epochDays: number, out: ByteWriter): void {
   const year = era * 400 + yearOfEra + (monthFromMarch >= 10 ? 1 : 0)
   if (year > 9999) out.byte(0x2b)
   writeInteger(year, out, year >= 0 && year <= 9999 ? 4 : 6)
-  out.byte(DASH)
-  writePadded(((monthFromMarch + 2) % 12) + 1, 2, out)
-  out.byte(DASH)
-  writePadded(dayOfYear - (((153 * monthFromMarch + 2) / 5) | 0) + 1, 2, out)
+  writePair(DASH, ((monthFromMarch + 2) % 12) + 1, out)
+  writePair(DASH, dayOfYear - (((153 * monthFromMarch + 2) / 5) | 0) + 1, out)
 }
 
 function writeClock(seconds: number, fraction: number, unitDigits: number, out: ByteWriter): void {
   const hours = Math.floor(seconds / 3600)
   const rest = (seconds - hours * 3600) | 0
   writeInteger(hours, out, 2)
-  out.byte(COLON)
-  writePadded(rest / 60, 2, out)
-  out.byte(COLON)
-  writePadded(rest % 60, 2, out)
+  writePair(COLON, (rest / 60) | 0, out)
+  writePair(COLON, rest % 60, out)
   writeFraction(fraction, unitDigits, out)
 }
 
