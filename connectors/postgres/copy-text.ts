@@ -1,37 +1,32 @@
-import { ByteWriter, viewOf } from '../../src/support/bytes.ts'
+import { ByteWriter, copyBytes } from '../../src/support/bytes.ts'
+import type { Cells } from './row-encoder.ts'
 
-const [TAB, NEWLINE, BACKSLASH, LETTER_N] = [0x09, 0x0a, 0x5c, 0x4e]
+const [TAB, NEWLINE] = [0x09, 0x0a]
+const ESCAPES: Record<string, string> = { '\t': '\\t', '\n': '\\n', '\r': '\\r', '\\': '\\\\' }
 
-/** The letter that follows a backslash in place of a byte, or 0. */
-const ESCAPES = new Uint8Array(256)
-for (const [byte, letter] of ['\tt', '\nn', '\rr', '\\\\']) ESCAPES[byte.charCodeAt(0)] = letter.charCodeAt(0)
+/** Rows in COPY's text format. */
+export class CopyText implements Cells {
+  readonly #out: ByteWriter
+  readonly #lastPlace: number
 
-/** The rows of these text[] parameters, whose items start at `firstItem`, in COPY's text format. */
-export function copyText(arrays: readonly Buffer[], firstItem: number, rowCount: number): Buffer {
-  const views = arrays.map(viewOf)
-  const cursors = arrays.map(() => firstItem)
-  const out = new ByteWriter(arrays.reduce((sum, { length }) => sum + length, 0))
-  for (let row = 0; row < rowCount; row++) {
-    for (let column = 0; column < arrays.length; column++) {
-      const from = arrays[column]
-      const length = views[column].getInt32(cursors[column])
-      const start = cursors[column] + 4
-      const end = start + Math.max(length, 0)
-      cursors[column] = end
-      let at = out.reserve(2 * (end - start) + 3)
-      const to = out.bytes
-      if (length < 0) {
-        to[at++] = BACKSLASH
-        to[at++] = LETTER_N
-      }
-      for (let i = start; i < end; i++) {
-        const letter = ESCAPES[from[i]]
-        if (letter !== 0) to[at++] = BACKSLASH
-        to[at++] = letter === 0 ? from[i] : letter
-      }
-      to[at++] = column + 1 < arrays.length ? TAB : NEWLINE
-      out.length = at
-    }
+  constructor(width: number, capacityBytes: number) {
+    this.#out = new ByteWriter(capacityBytes)
+    this.#lastPlace = width - 1
   }
-  return out.written()
+
+  addPlain(place: number, view: DataView, start: number, end: number): void {
+    const out = this.#out
+    const at = out.reserve(end - start + 1)
+    copyBytes(view, start, end - start, out.view, at)
+    out.bytes[out.length - 1] = place === this.#lastPlace ? NEWLINE : TAB
+  }
+
+  add(place: number, text: string | null): void {
+    this.#out.text(text === null ? '\\N' : text.replace(/[\t\n\r\\]/g, (character) => ESCAPES[character]))
+    this.#out.byte(place === this.#lastPlace ? NEWLINE : TAB)
+  }
+
+  written(): Buffer {
+    return this.#out.written()
+  }
 }

@@ -1,13 +1,14 @@
-import type { TableShape } from '../../src/changelog/columns.ts'
-import { keyJson } from '../../src/changelog/key.ts'
+import { setImmediate } from 'node:timers/promises'
 import type { NetChange } from '../../src/changelog/net-changes.ts'
 import type { Batch, Connection } from '../../src/outbox/destination.ts'
 import { type KeyPlaces, roughlySorted } from '../../src/support/rough-sort.ts'
 import { BEGIN, type Fence, layoutLock, passLockFence } from './bookkeeping.ts'
-import { type Column, keyColumns, type Layout, type Place, readLayout, requireUniqueIndex } from './catalog.ts'
+import { type Column, keyColumns, type Place, readLayout, requireUniqueIndex } from './catalog.ts'
 import { ColumnArrays } from './column-arrays.ts'
+import { CopyText } from './copy-text.ts'
 import { afterWrite } from './errors.ts'
 import { migrate, planMigration, type Survey } from './migration.ts'
+import { type Cells, RowEncoder } from './row-encoder.ts'
 import type { Database, Session } from './sessions.ts'
 import { copyStatement, deleteStatement, upsertStatement } from './statements.ts'
 
@@ -22,8 +23,14 @@ const KEYS: KeyPlaces<NetChange> = {
   start: ({ keyStart }) => keyStart,
   length: ({ keyStart, keyEnd }) => keyEnd - keyStart,
 }
-/** A time without a zone is UTC. Compiling a statement takes longer than running it, and sorting on disk does too. */
-const SETTINGS = `SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL jit = off; SET LOCAL work_mem = '32MB'`
+const SETTINGS = [
+  // A time without a zone is UTC.
+  "SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO, YMD'",
+  // Compiling a statement takes longer than running it, and sorting on disk does too.
+  "SET LOCAL jit = off; SET LOCAL work_mem = '32MB'",
+  // Only the whole batch has to make sense, since its rows are in no order.
+  'SET CONSTRAINTS ALL DEFERRED',
+].join('; ')
 
 type Rows = Pick<Batch, 'changes' | 'table' | 'mark'>
 
@@ -81,75 +88,80 @@ export class TableWriter implements Connection {
     if (this.#lockFence !== undefined) await passLockFence(session, place, this.#lockFence)
     await this.#fence?.pass(session, mark)
     const layout = await readLayout(session, place)
-    const rows = changes.filter(({ isDelete }) => !isDelete)
+    const { deletes, upserts, inserts } = sortOut(changes, this.#trustsNewKeys)
     if (!layout) {
       // With no table there is nothing to delete, and the first rows say how to make it.
+      const rows = changes.filter(({ isDelete }) => !isDelete)
       if (rows.length === 0) return
-      throw new NeedsMigration(gather(rows, 0, [], table, STATEMENT_BYTES).survey())
+      const encoder = new RowEncoder([], table)
+      encoder.encode(rows, 0, new ColumnArrays(0), STATEMENT_BYTES)
+      throw new NeedsMigration(encoder.survey())
     }
     requireUniqueIndex(layout, place, table)
     const key = keyColumns(layout, table)
     const written = layout.columns.filter(({ isWritten }) => isWritten)
-    const isNew = (change: NetChange): boolean => change.previousStart === change.rowStart
-    const inserts = this.#trustsNewKeys ? rows.filter(isNew) : []
-    const hasInserts = inserts.length >= FEWEST_PLAIN_INSERTS
-    function* gathered(part: readonly NetChange[], columns: Column[], mostBytes: number): Generator<ColumnArrays> {
-      for (let done = 0; done < part.length; ) {
-        const arrays = gather(part, done, columns, table, mostBytes)
-        const survey = arrays.survey()
-        if (planMigration(layout as Layout, survey, table).length > 0) throw new NeedsMigration(survey)
-        done += arrays.rowCount
-        yield arrays
+    function* encoded<Part extends Cells>(
+      rows: readonly NetChange[],
+      columns: readonly Column[],
+      mostBytes: number,
+      begin: (width: number) => Part,
+    ): Generator<[Part, rowCount: number]> {
+      if (rows.length === 0) return
+      const encoder = new RowEncoder(columns, table)
+      for (let first = 0; first < rows.length; ) {
+        const part = begin(encoder.width)
+        const next = encoder.encode(rows, first, part, mostBytes)
+        const survey = encoder.survey()
+        if (planMigration(layout, survey, table).length > 0) throw new NeedsMigration(survey)
+        yield [part, next - first]
+        first = next
       }
     }
+    const arrays = (width: number): ColumnArrays => new ColumnArrays(width)
     // Deletes come first, so that they free the values of any other unique index.
-    const deletes = changes.filter(({ isDelete }) => isDelete)
-    await runForEach(session, deleteStatement(place, key), gathered(deletes, key, STATEMENT_BYTES))
-    const upserts = hasInserts ? rows.filter((row) => !isNew(row)) : rows
-    await runForEach(session, upsertStatement(place, written, key), gathered(upserts, written, STATEMENT_BYTES))
-    if (!hasInserts) return
-    await session.copy(
-      copyStatement(place, written),
-      asCopyText(gathered(roughlySorted(inserts, KEYS), written, COPY_CHUNK_BYTES)),
+    await runForEach(session, deleteStatement(place, key), encoded(deletes, key, STATEMENT_BYTES, arrays))
+    const upserting = runForEach(
+      session,
+      upsertStatement(place, written, key),
+      encoded(upserts, written, STATEMENT_BYTES, arrays),
     )
+    // The sort runs while Postgres is at the upserts.
+    const [sorted] = await Promise.all([setImmediate().then(() => roughlySorted(inserts, KEYS)), upserting])
+    if (sorted.length === 0) return
+    const texts = encoded(sorted, written, COPY_CHUNK_BYTES, (width) => new CopyText(width, COPY_CHUNK_BYTES))
+    await session.copy(copyStatement(place, written), bytesOf(texts))
   }
 }
 
+/** `inserts` are the rows whose keys are taken to be new. */
+function sortOut(
+  changes: readonly NetChange[],
+  trustsNewKeys: boolean,
+): Record<'deletes' | 'upserts' | 'inserts', NetChange[]> {
+  const [deletes, upserts, inserts]: NetChange[][] = [[], [], []]
+  for (const change of changes) {
+    if (change.isDelete) deletes.push(change)
+    else if (trustsNewKeys && change.previousStart === change.rowStart) inserts.push(change)
+    else upserts.push(change)
+  }
+  return inserts.length < FEWEST_PLAIN_INSERTS
+    ? { deletes, upserts: upserts.concat(inserts), inserts: [] }
+    : { deletes, upserts, inserts }
+}
+
 /** Each statement is made while Postgres runs the one before. */
-async function runForEach(session: Session, statement: string, all: Iterable<ColumnArrays>): Promise<void> {
+async function runForEach(session: Session, statement: string, parts: Iterable<[ColumnArrays, number]>): Promise<void> {
   let running: Promise<unknown> = Promise.resolve()
   try {
-    for (const arrays of all) {
+    for (const [arrays, rowCount] of parts) {
       await running
-      running = session.rows(statement, arrays.parameters()).then(() => arrays.release())
+      running = session.rows(statement, arrays.parameters(rowCount)).then(() => arrays.release())
     }
   } finally {
     await running
   }
 }
 
-function* asCopyText(all: Iterable<ColumnArrays>): Generator<Buffer> {
-  for (const arrays of all) {
-    const text = arrays.copyText()
-    arrays.release()
-    yield text
-  }
-}
-
-/** As many rows from `first` on as fit. A delete's row is its key. */
-function gather(
-  changes: readonly NetChange[],
-  first: number,
-  columns: Column[],
-  table: TableShape,
-  mostBytes: number,
-): ColumnArrays {
-  const arrays = new ColumnArrays(columns, table)
-  for (let next = first; next < changes.length && arrays.bytes < mostBytes; next++) {
-    const { bytes, keyStart, keyEnd, rowStart, end, isDelete } = changes[next]
-    const key = isDelete ? Buffer.from(keyJson(table, bytes, keyStart, keyEnd)) : undefined
-    if (key) arrays.addRow(key, 0, key.length)
-    else arrays.addRow(bytes, rowStart, end)
-  }
-  return arrays
+function* bytesOf(texts: Iterable<[CopyText, number]>): Generator<Buffer> {
+  for (const [text] of texts) yield text.written()
 }

@@ -233,6 +233,17 @@ describe('an existing table', () => {
     expect(await sink.query('SELECT id FROM $t')).toEqual([{ id: 1 }])
   })
 
+  it('lets unique values move between the keys of a batch, and refuses one that two keys keep', async () => {
+    const sink = await sinkOn(
+      'CREATE TABLE $t (id int PRIMARY KEY, v text UNIQUE DEFERRABLE, boss int REFERENCES $t DEFERRABLE)',
+    )
+    await sink.write(put(1, 'a'), put(2, 'b'), { put: { id: 3, v: 'c', boss: 4 } }, put(4, 'd'))
+    await sink.write(remove(4), put(1, 'b'), put(2, 'a'), put(3, 'c'))
+    expect([sink.outbox.status().db.counters.batches, await sink.differences()]).toEqual([2, []])
+    await sink.write(put(5, 'a'))
+    expect(sink.host.deadLetters).toMatchObject([{ key: '{"id":5}' }])
+  })
+
   it('takes many new keys that it already has, on several lanes, also when it is partitioned', async () => {
     const sink = await sinkOn(
       `CREATE TABLE $t (id int PRIMARY KEY, v text) PARTITION BY RANGE (id); CREATE TABLE $t_all PARTITION OF $t DEFAULT;
