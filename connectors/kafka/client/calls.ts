@@ -63,7 +63,6 @@ export interface Calls {
     Member & { generationId: number; groupAssignment: { memberId: string; memberAssignment: Buffer }[] },
     { memberAssignment: Buffer },
   ]
-  Heartbeat: [Member & { groupGenerationId: number }, unknown]
   LeaveGroup: [Member, unknown]
   OffsetFetch: [
     { groupId: string; topics: [] },
@@ -90,7 +89,6 @@ const VERSIONS: Record<keyof Calls, number> = {
   DescribeGroups: 2,
   JoinGroup: 5,
   SyncGroup: 3,
-  Heartbeat: 3,
   LeaveGroup: 3,
   OffsetFetch: 4,
   OffsetCommit: 5,

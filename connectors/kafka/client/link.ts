@@ -148,7 +148,7 @@ export class Link {
     }
     return this.#guard(async () => {
       // Signs in again if the session is about to end.
-      await this.#connection.authenticate().catch((error: Error) => this.#fail(error))
+      if (this.#access.sasl) await this.#connection.authenticate().catch((error: Error) => this.#fail(error))
       const answer = await exchange()
       this.#access.hasWorked = true
       return answer

@@ -7,12 +7,12 @@ import { ByteWriter, VarintReader, viewOf } from '../../../src/support/bytes.ts'
 export const NO_TOPIC_ID = 'AAAAAAAAAAAAAAAAAAAAAA'
 
 export class WireWriter {
+  isFlexible: boolean
   readonly #parts: Buffer[] = []
-  readonly #isFlexible: boolean
   #out = new ByteWriter()
 
   constructor(isFlexible: boolean) {
-    this.#isFlexible = isFlexible
+    this.isFlexible = isFlexible
   }
 
   int8(value: number): this {
@@ -60,7 +60,7 @@ export class WireWriter {
   }
 
   noTags(): this {
-    return this.#isFlexible ? this.int8(0) : this
+    return this.isFlexible ? this.int8(0) : this
   }
 
   written(): Buffer[] {
@@ -74,7 +74,7 @@ export class WireWriter {
   }
 
   #length(length: number, fixedSize: number): void {
-    if (this.#isFlexible) this.#out.varint(length + 1)
+    if (this.isFlexible) this.#out.varint(length + 1)
     else this.#integer(length, fixedSize)
   }
 }
@@ -181,12 +181,18 @@ export interface OwnRequest<Answer> {
 
 /** The whole frame, in parts. kafkajs would copy a request three times over, which costs more than sending it. */
 export function frameOf(own: OwnRequest<unknown>, correlationId: number, clientId: string): Buffer[] {
-  const header = new WireWriter(false).int16(own.apiKey).int16(own.apiVersion).int32(correlationId).string(clientId)
-  // A flexible header only adds tagged fields, so those are handled with the body.
-  const body = new WireWriter(own.isFlexible).noTags()
-  own.write(body)
-  const parts = [...header.written(), ...body.noTags().written()]
-  return [...new WireWriter(false).int32(parts.reduce((sum, { length }) => sum + length, 0)).written(), ...parts]
+  const out = new WireWriter(false)
+    .int32(0)
+    .int16(own.apiKey)
+    .int16(own.apiVersion)
+    .int32(correlationId)
+    .string(clientId)
+  // A flexible header only adds tagged fields.
+  out.isFlexible = own.isFlexible
+  own.write(out.noTags())
+  const parts = out.noTags().written()
+  parts[0].writeInt32BE(parts.reduce((sum, { length }) => sum + length, -4))
+  return parts
 }
 
 export function answerIn<Answer>(own: OwnRequest<Answer>, payload: Buffer): ReturnType<OwnRequest<Answer>['read']> {

@@ -10,13 +10,13 @@ import { describePartition, leaderOf } from '../client/metadata.ts'
 import { Outage } from '../client/retry.ts'
 import { committedBatches, DamagedBatch, type RecordBatch, splitBatches } from '../records/batch.ts'
 import { codecsOf } from '../records/record-reader.ts'
+import type { LayoutWatch } from './layout-watch.ts'
 import { positionAt } from './positions.ts'
 import { asFetcher, fetchBytes, type Prefetch } from './prefetch.ts'
 import type { Cursor, Subscription } from './subscription.ts'
 
 /** The broker answers as soon as it has a byte, so this only sets how often an idle source asks. */
 const LONG_POLL_MS = 25_000
-const SURVEY_EVERY_MS = 5000
 const SURVEY_WHILE_WAITING_MS = 500
 const PURPOSE = 'fetch'
 /** The network may have done the damage, but hardly this many times in a row. */
@@ -30,6 +30,7 @@ interface Asked extends Wanted {
 
 export interface FetcherOptions {
   readonly cluster: Cluster
+  readonly layouts: LayoutWatch
   readonly sink: string
   readonly subscription: Subscription
   readonly prefetch: Prefetch
@@ -77,7 +78,7 @@ export class Fetcher {
   }
 
   async #watch(): Promise<void> {
-    const { cluster, subscription, log } = this.#options
+    const { cluster, layouts, subscription, log } = this.#options
     const outage = new Outage("find the source's partitions", log)
     for (;;) {
       await outage.outlast(async () => {
@@ -86,8 +87,11 @@ export class Fetcher {
         if (subscription.missingTopics.length === 0)
           for (const { placement } of subscription.cursors) leaderOf(placement)
       }, cluster.signal)
-      const restMs = subscription.missingTopics.length > 0 ? SURVEY_WHILE_WAITING_MS : SURVEY_EVERY_MS
-      await sleep(restMs, undefined, { signal: this.#rest.signal }).catch(() => {})
+      cluster.signal.throwIfAborted()
+      const { signal } = this.#rest
+      if (subscription.missingTopics.length > 0)
+        await sleep(SURVEY_WHILE_WAITING_MS, undefined, { signal }).catch(() => {})
+      else await layouts.untilChanged(subscription.topics, () => subscription.surveyed, signal)
     }
   }
 

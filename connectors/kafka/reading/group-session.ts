@@ -4,7 +4,9 @@ import { byTopic, type Calls } from '../client/calls.ts'
 import type { Cluster } from '../client/cluster.ts'
 import { CODE, isBrokerError } from '../client/errors.ts'
 import type { Address } from '../client/framed-socket.ts'
+import { sendHeartbeat } from '../client/heartbeat.ts'
 import { kafkajs } from '../client/kafkajs.ts'
+import type { Link } from '../client/link.ts'
 
 const JOINING = 'join'
 
@@ -71,8 +73,9 @@ export class GroupSession {
     return MemberAssignment.decode(synced.memberAssignment)?.userData
   }
 
-  async heartbeat(): Promise<void> {
-    await this.#call('Heartbeat', { ...this.#member(), groupGenerationId: this.generation ?? -1 })
+  heartbeat(): Promise<void> {
+    const [member, generation] = [this.#member(), this.generation ?? -1]
+    return this.#ask('Heartbeat', (link) => sendHeartbeat(link, member, generation))
   }
 
   /** For when the coordinator no longer knows the member. */
@@ -119,13 +122,13 @@ export class GroupSession {
     return new UpsinkError('CONFLICT', `The consumer group ${this.#group} is in use by ${rival}. ${advice}`)
   }
 
-  async #call<Name extends keyof Calls>(name: Name, fields: Calls[Name][0], purpose?: string): Promise<Calls[Name][1]> {
+  #call<Name extends keyof Calls>(name: Name, fields: Calls[Name][0], purpose?: string): Promise<Calls[Name][1]> {
+    return this.#ask(name, (link) => link.call(name, fields, `the group ${this.#group}`), purpose)
+  }
+
+  async #ask<Answer>(name: string, send: (link: Link) => Promise<Answer>, purpose?: string): Promise<Answer> {
     try {
-      return await (await this.#cluster.link(await this.#locate(), purpose)).call(
-        name,
-        fields,
-        `the group ${this.#group}`,
-      )
+      return await send(await this.#cluster.link(await this.#locate(), purpose))
     } catch (error) {
       if (!isBrokerError(error, CODE.REBALANCE_IN_PROGRESS)) this.#coordinator = undefined
       // The heartbeats settle the membership. An offset commit may have been overtaken by a rebalance.

@@ -5,9 +5,9 @@
 // In the consumer protocol's user data, version 1: a subscription holds the bytes 01 and the claim, and an assignment
 // holds 01 and the owner's state id.
 
-import { setTimeout as sleep } from 'node:timers/promises'
 import type { Logger } from 'pino'
 import type { Partition } from '../../../src/changelog/message.ts'
+import { Metronome } from '../../../src/support/metronome.ts'
 import type { Cluster } from '../client/cluster.ts'
 import { CODE, isBrokerError } from '../client/errors.ts'
 import { Outage } from '../client/retry.ts'
@@ -18,7 +18,7 @@ const PROTOCOL = 'upsink-sole-owner'
 export const SOLE_OWNER_SESSION_MS = 10_000
 /** Longer than a session, so that a rebalance ends only once the dead are out. */
 const REBALANCE_MS = 15_000
-const HEARTBEAT_MS = 3000
+const heartbeats = new Metronome(3000)
 
 const CLAIM = { newcomer: 0, formerOwner: 1, owner: 2 } as const
 
@@ -62,7 +62,7 @@ export class Membership {
   async keep(signal: AbortSignal): Promise<never> {
     const session = this.#session
     for (;;) {
-      await sleep(HEARTBEAT_MS, undefined, { signal })
+      await heartbeats.next(signal)
       await this.#outlast(() => (session.generation === undefined ? this.#rebalance() : session.heartbeat()), signal)
     }
   }

@@ -6,6 +6,7 @@ import { groupBy } from '../client/calls.ts'
 import type { Cluster } from '../client/cluster.ts'
 import { describePartition, isOtherTopic, type Placement, type TopicLayout } from '../client/metadata.ts'
 import { NO_TOPIC_ID } from '../client/wire.ts'
+import { describeLayouts } from './layout-watch.ts'
 import { listPositions, type Position, positionAt, positionOf } from './positions.ts'
 import type { Prefetch } from './prefetch.ts'
 
@@ -42,6 +43,8 @@ export interface SubscriptionOptions extends SubscriptionTerms {
 
 /** The partitions of a source's topics, kept in step with the cluster. */
 export class Subscription {
+  /** What the last survey found, as `describeLayouts` has it. */
+  surveyed = ''
   /** By topic and then by number, for the topics that have been seen. The partitions that others read are holes. */
   readonly #cursors = new Map<string, Cursor[]>()
   /** The id of each topic that this state has read. */
@@ -64,6 +67,10 @@ export class Subscription {
     return [...this.#cursors.values()].flat()
   }
 
+  get topics(): readonly string[] {
+    return this.#options.topics
+  }
+
   get missingTopics(): readonly string[] {
     return this.#missing
   }
@@ -71,7 +78,8 @@ export class Subscription {
   /** Looks at the cluster once. Calls may overlap. */
   async survey(): Promise<void> {
     const { cluster, topics, reads, checkPartitionCount } = this.#options
-    const found = (await cluster.metadata(topics)).topics
+    const metadata = await cluster.metadata(topics)
+    const found = metadata.topics
     for (const { name, partitions } of found.values()) await checkPartitionCount?.(name, partitions.length)
     this.#noteMissing(topics.filter((topic) => !found.has(topic)))
     const layouts = Array.from(found.values(), (layout) => ({
@@ -79,6 +87,7 @@ export class Subscription {
       partitions: layout.partitions.filter(({ partition }) => reads(partition)),
     }))
     this.#readsNothing = layouts.length > 0 && layouts.every(({ partitions }) => partitions.length === 0)
+    this.surveyed = describeLayouts(metadata, topics)
     for (const layout of layouts) if (this.#topicIds.has(layout.name)) this.#follow(layout, [])
     await Promise.all(layouts.filter(({ name }) => !this.#topicIds.has(name)).map((layout) => this.#adopt(layout)))
   }

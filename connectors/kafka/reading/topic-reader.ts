@@ -8,6 +8,7 @@ import { withCode } from '../client/errors.ts'
 import type { Access } from '../client/link.ts'
 import { Outage } from '../client/retry.ts'
 import { Fetcher } from './fetcher.ts'
+import { LayoutWatch } from './layout-watch.ts'
 import { Prefetch } from './prefetch.ts'
 import { Subscription, type SubscriptionTerms } from './subscription.ts'
 
@@ -46,13 +47,18 @@ export class TopicReader {
   }
 
   open(stored: Positions, signal: AbortSignal): void {
-    const { sink, reads = () => true, log } = this.#options
+    const { access, sink, reads = () => true, log } = this.#options
     if (signal.aborted) this.stop(signal.reason)
     signal.addEventListener('abort', () => this.stop(signal.reason), { signal: this.stopped })
     this.stopped.throwIfAborted()
     const shared = { cluster: this.#cluster, prefetch: this.#prefetch, sink, log }
     const subscription = new Subscription({ ...this.#options, ...shared, reads, stored })
-    const fetcher = new Fetcher({ ...shared, subscription, onEnd: (error) => this.stop(error) })
+    const fetcher = new Fetcher({
+      ...shared,
+      layouts: LayoutWatch.of(access),
+      subscription,
+      onEnd: (error) => this.stop(error),
+    })
     this.#opened = { subscription, fetcher }
     fetcher.start()
   }
