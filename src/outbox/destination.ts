@@ -78,7 +78,7 @@ export interface Destination {
   readonly guarantee: 'exactly-once' | 'at-least-once'
   /** For one that is not exactly-once, but stores a batch's mark after the batch and gives it back. */
   readonly keepsMarks?: boolean
-  /** Addresses that lanes can be spread over. */
+  /** Addresses that lanes can be spread over. For an exactly-once writer, all must lead to the same rows and marks. */
   readonly endpoints?: readonly string[]
   /** If true, a change's previous row may be given as `{}`, and more changes fit in memory. */
   readonly ignoresPreviousRows?: boolean

@@ -53,16 +53,34 @@ export class Lane {
 
   async connect(signal: AbortSignal): Promise<void> {
     if (this.#connection) return
-    const { plan, ledger, changed$ } = this.#context
-    const { prefix, routes } = ledger.progress
-    const isExactlyOnce = plan.qos === 'exactly-once'
-    const endpoint = routes.endpoints[this.#number % routes.endpoints.length]
-    const expectsMark = this.#progress.mark !== undefined && ledger.progress.address === plan.address
-    const role = { destination: plan.name, lane: this.#number, prefix, endpoint, isExactlyOnce, expectsMark }
-    this.#connection = await connect(this.#context, plan.destination, role, signal)
+    const { ledger, changed$ } = this.#context
+    this.#connection = await this.#connectAnywhere(signal)
     this.#connection.broken?.addEventListener('abort', () => changed$.next())
     if (this.#connection.isOutOfStep) ledger.progress.fill = 'level'
     if (this.#followsMarks) await followMark(this.#context, this.#progress, this.#connection.mark)
+  }
+
+  /** A fence and a mark keep the order through any endpoint, so an exactly-once lane goes round one that is down. */
+  async #connectAnywhere(signal: AbortSignal): Promise<Connection> {
+    const { plan, ledger, log } = this.#context
+    const { prefix, routes, address } = ledger.progress
+    const isExactlyOnce = plan.qos === 'exactly-once'
+    const expectsMark = this.#progress.mark !== undefined && address === plan.address
+    const role = { destination: plan.name, lane: this.#number, prefix, isExactlyOnce, expectsMark }
+    const own = routes.endpoints[this.#number % routes.endpoints.length]
+    let outage: RetryLater | undefined
+    for (const endpoint of new Set([own, ...((isExactlyOnce && plan.destination.endpoints) || [])])) {
+      try {
+        const connection = await connect(this.#context, plan.destination, { ...role, endpoint }, signal)
+        if (outage)
+          log.warn({ lane: this.#number, cause: outage.message }, "A lane's endpoint is down, so it uses another")
+        return connection
+      } catch (error) {
+        if (!(error instanceof RetryLater)) throw error
+        outage ??= error
+      }
+    }
+    throw outage
   }
 
   async disconnect(): Promise<void> {

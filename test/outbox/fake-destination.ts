@@ -49,6 +49,7 @@ export class FakeDestination implements Destination {
 
   async connect(writer: Writer) {
     this.#requireUp()
+    if (writer.endpoint?.startsWith('down')) throw new Error('no route')
     const lane = `${writer.prefix} ${writer.shard} ${writer.lane}`
     const fence = {}
     if (writer.isExactlyOnce) this.#fences.set(lane, fence)

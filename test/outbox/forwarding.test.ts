@@ -320,6 +320,19 @@ describe('lanes', () => {
     expect(host.logs).toContainEqual(expect.objectContaining({ placement: 'per-jvm', setting: 'forwarding.placement' }))
   })
 
+  it('goes round an endpoint that is down, but only where marks keep the order', async () => {
+    const destination = Object.assign(new FakeDestination(), { endpoints: ['down:1', 'up:1'] })
+    const { host, outbox } = await running({}, destination)
+    await outbox.delivered(host.commit(...range(50).map((id) => put(id, 'a'))))
+    expect(destination.contents()).toEqual(host.contents())
+    expect(destination.applied.map(({ writer }) => [writer.lane, writer.endpoint]).sort()).toEqual([
+      [0, 'up:1'],
+      [1, 'up:1'],
+    ])
+    const unmarked = await running({ qos: 'at-least-once' }, destination)
+    await eventually(() => unmarked.outbox.status().replica.state === 'retrying')
+  })
+
   it('sends on all lanes at once', async () => {
     const { host, destination, outbox } = await running({ lanes: 3 })
     destination.beforeWrite = () => eventually(() => destination.offered.length === 3)
