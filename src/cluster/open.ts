@@ -1,16 +1,13 @@
 import { randomUUID } from 'node:crypto'
 import { hostname } from 'node:os'
 import { dirname } from 'node:path'
-import { kafkaChangelog } from '../../connectors/kafka/sharing/changelog.ts'
-import { findShardTopics, resetShardTopics, sharedSink } from '../../connectors/kafka/sharing/setup.ts'
-import type { ShardTopics, SharedSink } from '../../connectors/kafka/sharing/shard-topics.ts'
+import { findShardTopics, sharedSink } from '../../connectors/kafka/sharing/setup.ts'
 import type { DestinationPlan } from '../outbox/plan.ts'
 import type { SinkContext } from '../service/sink-context.ts'
 import { readJsonFile, writeJsonFile } from '../state/json-file.ts'
 import { makeFolder } from '../support/files.ts'
 import { ClusterShards } from './cluster-shards.ts'
-import { writeFirstCommits } from './rebuild/first-commits.ts'
-import { gatherLeftRows } from './rebuild/left-rows.ts'
+import { rebuildAsCluster } from './rebuild/to-cluster.ts'
 
 /** Of member.json (state/json-file.ts), which holds `{ id }`. */
 const MEMBER_VERSION = 1
@@ -19,7 +16,7 @@ const MEMBER_VERSION = 1
 export async function openClusterShards(sink: SinkContext, plans: readonly DestinationPlan[]): Promise<ClusterShards> {
   const { config, name, budget, log, signal } = sink
   const shared = sharedSink(config, name, log)
-  if (sink.isRebuilding) await rebuild(sink, shared, plans)
+  if (sink.isRebuilding) await rebuildAsCluster(sink, plans)
   const topics = await findShardTopics(shared, signal)
   const shardCount = topics.changelog.partitions.length
   budget.addShards(shardCount - 1)
@@ -27,16 +24,6 @@ export async function openClusterShards(sink: SinkContext, plans: readonly Desti
   const url = config.cluster.url ?? reachable(sink.url)
   if (url === undefined) log.warn('there is no server, so other instances cannot read the shards that this one owns')
   return new ClusterShards({ sink, shared, topics, spread }, { id: await memberId(sink), url })
-}
-
-async function rebuild(sink: SinkContext, shared: SharedSink, plans: readonly DestinationPlan[]): Promise<void> {
-  const left = await gatherLeftRows(sink, plans)
-  const begin = (topics: ShardTopics, signal: AbortSignal): Promise<void> => {
-    const changelogs = topics.changelog.partitions.map(({ partition }) => kafkaChangelog(shared, topics, partition))
-    return writeFirstCommits(sink, changelogs, plans, left, signal)
-  }
-  await resetShardTopics(shared, begin, sink.signal)
-  await sink.folder.removeSink(sink.name)
 }
 
 async function memberId({ folder, name }: SinkContext): Promise<string> {

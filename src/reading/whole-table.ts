@@ -52,8 +52,16 @@ export class WholeTable {
     return this.#facts ?? (await Promise.all(answers)).find(Boolean)
   }
 
-  async knownShape(): Promise<TableShape | undefined> {
-    return this.shape ?? (await this.keyFacts())?.shape
+  /** For a read of some time. One that the sink cannot answer for is refused, also while the table has no key. */
+  async keyFactsAt(timeMs: number | undefined): Promise<KeyFacts | undefined> {
+    const facts = await this.keyFacts()
+    if (facts || timeMs === undefined) return facts
+    await this.dispatcher.ask('get', 0, { key: Buffer.alloc(0), asOfMs: timeMs })
+    return this.keyFacts()
+  }
+
+  async knownShape(timeMs?: number): Promise<TableShape | undefined> {
+    return this.shape ?? (await this.keyFactsAt(timeMs))?.shape
   }
 
   shardOf(key: Buffer): number {

@@ -29,17 +29,30 @@ const log = createLog('warn')
 
 /** Empties a sink, so that its next start is a rebuild from the point. */
 export async function resetSink(config: ParsedConfig, sink: string, options: ResetOptions): Promise<PartitionStart[]> {
-  refuseCluster(config, sink)
   const question = { ...options, connection: config.kafka, topics: config.sinks[sink].source.topics, log }
   if (options.isDryRun) return (await findStart(question)).partitions
-  const { partitions } = await replaceState(config, sink, async () => {
+  const { source, plans } = await connectorsFor(config, sink, log)
+  const find = async (): ReturnType<typeof findStart> => {
     const found = await findStart(question)
-    const { source } = await connectorsFor(config, sink, log)
     // What is left to check is that the sink does not run elsewhere.
     await source.checkRebuild({ acceptCutSource: true }, new AbortController().signal).finally(() => source.close())
     return found
-  })
-  return partitions
+  }
+  if (!config.cluster.enabled) return (await replaceState(config, sink, find)).partitions
+  const { rebuildAsCluster } = await import('../cluster/rebuild/to-cluster.ts')
+  const folder = await openFolder(config)
+  try {
+    const { partitions, positions } = await find()
+    const budget = new MemoryBudget(config.state.memory, 1)
+    await rebuildAsCluster(
+      { config, name: sink, folder, budget, clock: systemClock, log, signal: undefined },
+      plans,
+      positions,
+    )
+    return partitions
+  } finally {
+    await folder.close()
+  }
 }
 
 /** Puts a sink back to a backup, so that its next start reads on from there. */
@@ -58,15 +71,19 @@ function refuseCluster(config: ParsedConfig, sink: string): void {
   throw new UpsinkError('CONFIG', `${cause} ${advice}`)
 }
 
+function openFolder({ state }: ParsedConfig): Promise<StateFolder> {
+  return StateFolder.open(state.dir).catch((error: unknown) => {
+    throw hasCode(error, 'CONFLICT') ? new UpsinkError('CONFLICT', `${error.message} Stop it first.`) : error
+  })
+}
+
 /** Builds the new state beside the old one, which goes only once the new one is whole and fits the config. */
 async function replaceState<Filled extends { readonly positions?: Positions | undefined }>(
   config: ParsedConfig,
   sink: string,
   fill: (shard: ShardOptions) => Promise<Filled>,
 ): Promise<Filled> {
-  const folder = await StateFolder.open(config.state.dir).catch((error: unknown) => {
-    throw hasCode(error, 'CONFLICT') ? new UpsinkError('CONFLICT', `${error.message} Stop it first.`) : error
-  })
+  const folder = await openFolder(config)
   let dir: string | undefined
   try {
     if (folder.has(sink, 'cluster'))

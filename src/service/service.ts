@@ -58,6 +58,7 @@ export class Service<Sinks = Record<string, unknown>> {
   readonly #budget: MemoryBudget
   readonly #features: SharedFeatures
   readonly #log: Logger
+  readonly #clock: Clock
   readonly #sinks = new Map<string, Sink>()
   readonly #maps = new Map<string, ServedMap>()
   #server: HttpServer | undefined
@@ -68,6 +69,7 @@ export class Service<Sinks = Record<string, unknown>> {
     this.config = config
     this.#options = options
     this.#folder = folder
+    this.#clock = options.clock ?? systemClock
     this.coordination = new Coordination(config.coordination)
     const names = Object.keys(config.sinks)
     const hasDestinations = names.some((name) => destinationsOf(config, name).length > 0)
@@ -136,7 +138,7 @@ export class Service<Sinks = Record<string, unknown>> {
       name,
       folder: this.#folder,
       budget: this.#budget,
-      clock: this.#options.clock ?? systemClock,
+      clock: this.#clock,
       log: this.#log.child({ sink: name }),
       features: this.#features.for(this.config.sinks[name]),
       url: this.url,
@@ -152,10 +154,11 @@ export class Service<Sinks = Record<string, unknown>> {
   }
 
   #feedMap({ name, fed, table, shards }: Sink): Promise<void> {
-    const { clock = systemClock, isOffline = false } = this.#options
+    const { isOffline = false } = this.#options
     const { baseDir, sinks } = this.config
     const { schema } = sinks[name]
-    const environment = { name, baseDir, clock, log: this.#log.child({ sink: name }), budget: this.#budget, isOffline }
+    const log = this.#log.child({ sink: name })
+    const environment = { name, baseDir, clock: this.#clock, log, budget: this.#budget, isOffline }
     return fed.open(
       this.config,
       feedOf(table, shards),
@@ -165,16 +168,14 @@ export class Service<Sinks = Record<string, unknown>> {
   }
 
   #openMap(name: string): Promise<ServedMap> {
-    const { clock = systemClock } = this.#options
-    const log = this.#log.child({ map: name })
     return openMap({
       config: this.config,
       name,
       stateDir: this.#folder.path,
       budget: this.#budget,
       coordination: this.coordination,
-      clock,
-      log,
+      clock: this.#clock,
+      log: this.#log.child({ map: name }),
     })
   }
 

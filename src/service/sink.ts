@@ -106,14 +106,14 @@ export class Sink<Row = RowObject> {
 
   async get(key: Key, { asOf }: { readonly asOf?: Time } = {}): Promise<Row | undefined> {
     const asOfMs = timeMsOf(asOf, 'asOf')
-    const shape = this.table.shape ?? (await this.table.knownShape())
+    const shape = this.table.shape ?? (await this.table.knownShape(asOfMs))
     return this.#rowOf(shape && (await this.table.get(encodeKey(shape, key, false), asOfMs)))
   }
 
   /** In key order. With `segments` it sees one moment; without, each row as some commit since its start left it. */
   async *scan({ where, asOf, ...range }: ScanOptions = {}): AsyncGenerator<Row> {
     const query = { asOfMs: timeMsOf(asOf, 'asOf'), where: await this.fed.textOf(where) }
-    for await (const page of this.table.pages({ ...(await this.#encoded(range)), ...query })) {
+    for await (const page of this.table.pages({ ...(await this.#encoded(range, query.asOfMs)), ...query })) {
       for (const { row } of page) yield this.#rowOf(row) as Row
     }
   }
@@ -121,7 +121,7 @@ export class Sink<Row = RowObject> {
   /** The keys whose rows differ between two times, in key order. It needs `segments`. */
   async *diff({ since, until, ...range }: DiffOptions): AsyncGenerator<RowDifference<Row>> {
     const times = { sinceMs: timeMsOf(since ?? '', 'since') as number, untilMs: timeMsOf(until, 'until') }
-    for await (const page of this.table.diff({ ...(await this.#encoded(range)), ...times })) {
+    for await (const page of this.table.diff({ ...(await this.#encoded(range, times.sinceMs)), ...times })) {
       const shape = await this.table.knownShape()
       for (const change of page) yield this.#differenceOf(shape as TableShape, change)
     }
@@ -134,10 +134,10 @@ export class Sink<Row = RowObject> {
     return answer && (parseRowObject(Buffer.from(answer.json)) as unknown as Explanation)
   }
 
-  async #encoded({ from, to, limit }: KeyRange): Promise<ScanRange> {
+  async #encoded({ from, to, limit }: KeyRange, timeMs: number | undefined): Promise<ScanRange> {
     if (limit !== undefined && !(Number.isInteger(limit) && limit >= 0))
       throw new UpsinkError('CONFIG', 'limit must be a whole number.')
-    const shape = await this.table.knownShape()
+    const shape = await this.table.knownShape(timeMs)
     const bound = (key: Key | undefined): Buffer | undefined =>
       key === undefined ? undefined : shape && encodeKey(shape, key, true)
     return { from: bound(from), to: bound(to), limit: shape ? limit : 0 }

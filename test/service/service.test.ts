@@ -34,6 +34,17 @@ describe('reading', () => {
     await expect(orders.get([1, 2])).rejects.toMatchObject({ code: 'CONFIG' })
   })
 
+  test('a read of the past is checked also before the key is known', async () => {
+    const source = { topics: ['orders'], format: 'debezium-json' }
+    const plain = await ordersOf(new MemoryTopic(), { source, key: undefined })
+    await expect(plain.get(1, { asOf: 0 })).rejects.toThrow('keeps no history')
+    await expect(toArray(plain.scan({ asOf: 0 }))).rejects.toThrow('keeps no history')
+    await expect(toArray(plain.diff({ since: 0 }))).rejects.toThrow('keeps no history')
+    const kept = await ordersOf(new MemoryTopic(), { source, key: undefined, segments: {} })
+    await expect(kept.get(1, { asOf: '2999-01-01T00:00:00Z' })).rejects.toMatchObject({ code: 'CONFIG' })
+    expect(await kept.get(1, { asOf: Date.now() })).toBeUndefined()
+  })
+
   test('scan goes in the order of values, between bounds that may be prefixes', async () => {
     const keys = [
       ['a', -1.5],

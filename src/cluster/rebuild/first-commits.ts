@@ -4,22 +4,27 @@ import { readNetChanges } from '../../changelog/net-changes.ts'
 import type { Progress } from '../../outbox/ledger.ts'
 import type { DestinationPlan } from '../../outbox/plan.ts'
 import { openLedger } from '../../outbox/progress.ts'
-import type { SinkContext } from '../../service/sink-context.ts'
+import type { Positions } from '../../pipeline/source.ts'
 import { Shard } from '../../state/shard.ts'
 import type { Changelog } from '../changelog/contracts.ts'
 import { firstSummary } from '../changelog/format.ts'
 import { Replica } from '../changelog/replica.ts'
 import { ChangelogWriter } from '../changelog/writer.ts'
 import { placementOf } from '../routing/placement.ts'
-import { type LeftRows, rebuildDir } from './left-rows.ts'
+import { type LeftRows, type RebuildContext, rebuildDir } from './left-rows.ts'
 import { storeLeftRow } from './stored-left-rows.ts'
 
 const COMMIT_BYTES = 2 ** 20
 
-/** Begins each shard's changelog with its part of the left rows, and with ledgers that call for levelling. */
+interface ShardStart {
+  readonly changelog: Changelog
+  readonly positions: Positions
+}
+
+/** Begins each shard's changelog with its positions and its part of the left rows, and with ledgers that call for levelling. */
 export async function writeFirstCommits(
-  sink: SinkContext,
-  changelogs: readonly Changelog[],
+  sink: RebuildContext,
+  starts: readonly ShardStart[],
   plans: readonly DestinationPlan[],
   left: LeftRows | undefined,
   signal: AbortSignal,
@@ -31,7 +36,7 @@ export async function writeFirstCommits(
     ...firstSummary({ stateId: randomUUID(), isRebuilt: true }, clock.nowMs()),
     left: left && { key: left.key, destinations: left.plans.map((plan) => plan.name) },
   }
-  const outlets = await Promise.all(changelogs.map((changelog) => changelog.fence(signal)))
+  const outlets = await Promise.all(starts.map(({ changelog }) => changelog.fence(signal)))
   const shards: Shard[] = []
   const writers: ChangelogWriter[] = []
   try {
@@ -44,6 +49,8 @@ export async function writeFirstCommits(
     }
     if (left) await spread(sink, left, shards)
     const finish = async (writer: ChangelogWriter, i: number): Promise<void> => {
+      const { positions } = starts[i]
+      if (Object.keys(positions).length > 0) shards[i].documents.open('positions', positions).changed()
       await shards[i].commit()
       await writer.note(await firstLedgers(name, plans, join(dir, `${i}`, 'outbox')))
     }
@@ -53,7 +60,7 @@ export async function writeFirstCommits(
   }
 }
 
-async function spread({ config, name }: SinkContext, left: LeftRows, shards: readonly Shard[]): Promise<void> {
+async function spread({ config, name }: RebuildContext, left: LeftRows, shards: readonly Shard[]): Promise<void> {
   const partitioning = config.sinks[name].source['partitioned-by-key']
   const shardOf = placementOf({ shardCount: shards.length, partitioning }, left.key)
   const slots = shards.map((shard) => shard.slot())

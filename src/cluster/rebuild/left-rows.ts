@@ -19,6 +19,8 @@ import type { Changelog } from '../changelog/contracts.ts'
 import { Replica } from '../changelog/replica.ts'
 import { progressOnDisk } from '../moving-ledgers.ts'
 
+export type RebuildContext = Pick<SinkContext, 'config' | 'name' | 'folder' | 'budget' | 'clock' | 'log' | 'signal'>
+
 /** The rows that a replaced state may have left at the destinations that cannot be listed. */
 export interface LeftRows {
   readonly key: readonly string[]
@@ -29,7 +31,7 @@ export interface LeftRows {
 }
 
 /** Holds a rebuild's work until the sink's folder is removed. */
-export function rebuildDir({ folder, name }: SinkContext): string {
+export function rebuildDir({ folder, name }: RebuildContext): string {
   return join(folder.path, name, 'rebuild')
 }
 
@@ -40,7 +42,7 @@ const NEVER = new AbortController().signal
  * sink's folder is removed, so a rebuild that was cut short leaves them to the next.
  */
 export async function gatherLeftRows(
-  sink: SinkContext,
+  sink: RebuildContext,
   all: readonly DestinationPlan[],
 ): Promise<LeftRows | undefined> {
   const { config, name, folder, budget, clock, log } = sink
@@ -64,7 +66,7 @@ export async function gatherLeftRows(
 
 /** Restores one after the other, as a lone instance would have it on its disk. */
 async function eachOldShard(
-  { config, name, log, signal = NEVER }: SinkContext,
+  { config, name, log, signal = NEVER }: RebuildContext,
   copy: ShardOptions,
   use: (shard: ShardOptions) => Promise<void>,
 ): Promise<void> {
