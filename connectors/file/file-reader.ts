@@ -9,6 +9,9 @@ import type { Resumed } from './resume.ts'
 /** So much of a line is enough to know it by: in a position, and in the dead letter of one that is too long. */
 const HEAD_BYTES = 64 * 1024
 
+/** What a message's object takes, which for tiny lines is more than their text. */
+const MESSAGE_BYTES = 128
+
 export interface FileBatch {
   readonly messages: FileMessage[]
   readonly sizeBytes: number
@@ -102,10 +105,11 @@ export class FileReader {
 
   #batch(messages: FileMessage[], end: FilePosition, afterLine = (_line: number) => end): FileBatch {
     const start = this.#position
+    const textBytes = end.read.length - start.read.length + (end.openLine?.length ?? 0)
     this.#position = end
     return {
       messages,
-      sizeBytes: end.read.length - start.read.length + (end.openLine?.length ?? 0),
+      sizeBytes: Math.max(textBytes, messages.length * MESSAGE_BYTES),
       positionAfter: (count) => (count >= messages.length ? end : count ? afterLine(messages[count - 1].line) : start),
     }
   }

@@ -1,5 +1,5 @@
 import { JsonReader, OTHER_FIELD, Vocabulary } from '../../src/changelog/json-reader.ts'
-import { OPEN_OBJECT, QUOTE } from '../../src/changelog/json-scanner.ts'
+import { BACKSLASH, OPEN_OBJECT, QUOTE } from '../../src/changelog/json-scanner.ts'
 import { unescapeJson } from '../../src/changelog/json-strings.ts'
 import { ABSENT, type Header } from '../../src/changelog/message.ts'
 import { ByteWriter } from '../../src/support/bytes.ts'
@@ -21,7 +21,7 @@ const FIELDS = new Vocabulary([
   'key_error',
   'payload_error',
 ])
-const BACKSLASH = 0x5c
+const MOST_HEADERS = 100_000
 const BLOCK_BYTES = 256 * 1024
 
 /** Reads the lines that `kcat -J` prints. Keys and payloads may hold any bytes, since kcat escapes only ASCII. */
@@ -94,6 +94,7 @@ export class KcatDump {
     const json = this.#json
     const headers: Header[] = []
     const readValue = (): Buffer | null => {
+      if (headers.length === MOST_HEADERS) throw json.unexpected(`no more than ${MOST_HEADERS} headers`)
       const [start, end] = this.#copyValue()
       return start === ABSENT ? null : this.#block.bytes.subarray(start, end)
     }

@@ -44,7 +44,7 @@ export class LineReader {
       while (start < end && isSpace(block[end - 1])) end--
       while (start < end && isSpace(block[start])) start++
       if (start === end) continue
-      if (this.#dumps.length > 0 && isHead(block, start)) {
+      if (this.#dumps.length > 0 && isHead(block, start, end)) {
         this.#beginRecording(block.subarray(start, end), line)
         continue
       }

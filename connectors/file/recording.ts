@@ -12,47 +12,71 @@
 // so a recording can be cut down with grep or head, and two can be joined with cat.
 
 import { isUtf8 } from 'node:buffer'
-import { ABSENT, type Header, type Message } from '../../src/changelog/message.ts'
+import { parseBounded } from '../../src/changelog/json-outline.ts'
+import { type Header, keyOf, type Message, payloadOf } from '../../src/changelog/message.ts'
 import { messageOf, UpsinkError } from '../../src/support/errors.ts'
 import { type FileMessage, joinParts, type Partitions } from './file-message.ts'
 
 const VERSION = 1
 const MARK = 'upsink-recording'
-const HEAD_START = Buffer.from(`{"${MARK}":`)
+/** A tool such as `jq -S` puts the mark after the schemas. */
+const MARK_FIRST = Buffer.from(`{"${MARK}":`)
+const SCHEMAS_FIRST = Buffer.from('{"schemas":')
+const MARK_LAST = new RegExp(`, ?"${MARK}": ?\\d+}\\s*$`)
+const MARK_LAST_BYTES = 64
 
 /** By id: a schema's text after those of all that it refers to, or why there is no such schema. */
 export type RecordedSchemas = Readonly<Record<string, readonly string[] | string>>
 
 type RecordedBytes = string | { readonly base64: string } | null
 
+/** As a line should be. It is not yet checked. */
+interface RecordedMessage {
+  readonly topic: string
+  readonly partition: number
+  readonly offset: number
+  readonly key?: RecordedBytes
+  readonly value?: RecordedBytes
+  readonly headers?: [name: string, value: RecordedBytes][]
+  readonly fault?: string
+}
+
 export function headLine(schemas: RecordedSchemas): string {
   return `${JSON.stringify({ [MARK]: VERSION, schemas })}\n`
 }
 
 export function messageLine(message: Message): string {
-  const { origin, offset, bytes, fault } = message
-  const part = (start: number, end: number): RecordedBytes =>
-    recordedBytes(start === ABSENT ? null : bytes.subarray(start, end))
+  const { origin, offset, fault } = message
   const headers = message.headers().map(([name, value]) => [name, recordedBytes(value)])
   return `${JSON.stringify({
     topic: origin.topic,
     partition: origin.partition,
     offset,
-    key: part(message.keyStart, message.keyEnd),
-    value: part(message.valueStart, message.valueEnd),
+    key: recordedBytes(keyOf(message)),
+    value: recordedBytes(payloadOf(message)),
     headers: headers.length > 0 ? headers : undefined,
     fault,
   })}\n`
 }
 
 /** Small Avro values are often valid UTF-8, but no text has a zero byte. */
-function recordedBytes(bytes: Buffer | null): RecordedBytes {
+function recordedBytes(bytes: Buffer | null | undefined): RecordedBytes {
   if (!bytes) return null
   return isUtf8(bytes) && !bytes.includes(0) ? bytes.toString() : { base64: bytes.toString('base64') }
 }
 
-export function isHead(bytes: Buffer, start: number): boolean {
-  return HEAD_START.every((byte, i) => bytes[start + i] === byte)
+/** Whether a line that starts like this is worth reading to its end for `isHead`. */
+export function mayBeHead(bytes: Buffer, start: number): boolean {
+  return isAt(MARK_FIRST, bytes, start) || isAt(SCHEMAS_FIRST, bytes, start)
+}
+
+export function isHead(bytes: Buffer, start: number, end: number): boolean {
+  if (!isAt(SCHEMAS_FIRST, bytes, start)) return isAt(MARK_FIRST, bytes, start)
+  return MARK_LAST.test(bytes.toString('latin1', Math.max(start, end - MARK_LAST_BYTES), end))
+}
+
+function isAt(text: Buffer, bytes: Buffer, start: number): boolean {
+  return text.every((byte, i) => bytes[start + i] === byte)
 }
 
 /** `place` names the line in errors. */
@@ -60,7 +84,7 @@ export function readHead(line: Buffer, place: string): RecordedSchemas {
   const refusal = (cause: string): UpsinkError => new UpsinkError('SOURCE', `The recording at ${place} ${cause}.`)
   let head: { [MARK]: unknown; schemas?: unknown }
   try {
-    head = JSON.parse(line.toString())
+    head = parseBounded(line) as typeof head
   } catch {
     throw refusal('has a damaged head. Record it again')
   }
@@ -95,7 +119,7 @@ export class RecordingDump {
   #unpack(line: FileMessage): void {
     const text = line.bytes.subarray(line.valueStart, line.valueEnd)
     if (!isUtf8(text)) throw new Error('it is not UTF-8')
-    const { topic, partition, offset, key, value, headers = [], fault } = JSON.parse(text.toString())
+    const { topic, partition, offset, key, value, headers = [], fault } = parseBounded(text) as RecordedMessage
     const isIndex = (given: unknown): boolean => Number.isSafeInteger(given) && (given as number) >= 0
     if (typeof topic !== 'string' || !isIndex(partition) || !isIndex(offset))
       throw new Error('expected a topic, a partition and an offset')

@@ -3,7 +3,7 @@ import { LIMITS } from '../../src/support/limits.ts'
 import { Content, type Input } from './input.ts'
 import { NEWLINE } from './lines.ts'
 import { extend, FILE_START, type FilePosition, NO_BYTES, type Span, startsWith } from './position.ts'
-import { isHead } from './recording.ts'
+import { isHead, mayBeHead } from './recording.ts'
 import { findWrongForm } from './wrong-forms.ts'
 
 /** Enough to tell a recording by, after a byte order mark too. */
@@ -43,12 +43,14 @@ export async function resume(input: Input, stored: FilePosition | undefined, sig
 
 async function peekRecordingHead(content: Content): Promise<Buffer | undefined> {
   let start = await content.peek(HEAD_SIGN_BYTES)
-  if (!isHead(start, Math.max(0, start.indexOf('{')))) return undefined
+  const braceAt = Math.max(0, start.indexOf('{'))
+  if (!mayBeHead(start, braceAt)) return undefined
   for (let length = 0; !start.includes(NEWLINE) && start.length > length && length < LIMITS.messageBytes; ) {
     length = start.length
     start = await content.peek(2 * length)
   }
-  return start.subarray(0, start.indexOf(NEWLINE) + 1)
+  const line = start.subarray(0, start.indexOf(NEWLINE) + 1)
+  return isHead(line, braceAt, line.length) ? line : undefined
 }
 
 /** Whether a file begins with all that was read of another, which may be the same one under its old name. */

@@ -1,4 +1,5 @@
 import { Vocabulary } from '../../src/changelog/json-reader.ts'
+import { OPEN_ARRAY, OPEN_OBJECT } from '../../src/changelog/json-scanner.ts'
 import type { Row } from '../../src/changelog/row.ts'
 import { badData } from '../../src/support/errors.ts'
 import { markedFormat } from './guess.ts'
@@ -31,7 +32,16 @@ function envelopeFormat(row: Row): string | undefined {
     if (mark < KINDS.length) hasKind = true
     else hasBody ||= row.bytes[row.valueStart(field)] > 0x39 && !row.isNull(field)
   }
-  return hasKind && hasBody ? markedFormat(JSON.parse(row.toString())) : undefined
+  return hasKind && hasBody ? markedFormat(outlineOfRow(row)) : undefined
+}
+
+/** With its objects and arrays left empty, since they may be large and only their kind counts. */
+function outlineOfRow(row: Row): Record<string, unknown> {
+  const valueAt = (field: number): unknown => {
+    const first = row.bytes[row.valueStart(field)]
+    return first === OPEN_OBJECT ? {} : first === OPEN_ARRAY ? [] : JSON.parse(row.valueJson(field))
+  }
+  return Object.fromEntries(row.names().map((name, field) => [name, valueAt(field)]))
 }
 
 export const PLAIN_KEY_ADVICE = 'If keys are plain values, name their column with the key-column option'

@@ -61,8 +61,8 @@ class CanalJson implements Format {
     const declared = declaredTypes(options, 'other')
     this.#context = context
     this.#untyped = new RowDecoder(declared)
-    this.#decoders = new Repeated((text) => {
-      const columns = Object.entries(JSON.parse(text) ?? {}).map(([name, type]) => [name, typeOf(type)] as const)
+    this.#decoders = new Repeated((types) => {
+      const columns = Object.entries(types ?? {}).map(([name, type]) => [name, typeOf(type)] as const)
       return new RowDecoder(new Map([...columns, ...declared]))
     })
   }

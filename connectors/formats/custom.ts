@@ -1,7 +1,7 @@
 import { Change, type LogPosition, type Op, type SourceTable } from '../../src/changelog/change.ts'
 import type { Format } from '../../src/changelog/format.ts'
 import { parseRow } from '../../src/changelog/json-reader.ts'
-import { ABSENT, type Header, type Message } from '../../src/changelog/message.ts'
+import { type Header, keyOf, type Message, payloadOf } from '../../src/changelog/message.ts'
 import type { Row } from '../../src/changelog/row.ts'
 import { stringifyValue } from '../../src/changelog/values.ts'
 import { badData, messageOf } from '../../src/support/errors.ts'
@@ -97,10 +97,10 @@ export function customFormat(definition: FormatDefinition): (options: FormatOpti
 }
 
 function toCustomMessage(message: Message): CustomMessage {
-  const { bytes, keyStart, keyEnd, valueStart, valueEnd, origin, offset } = message
+  const { origin, offset } = message
   return {
-    key: keyStart === ABSENT ? null : bytes.subarray(keyStart, keyEnd),
-    value: valueStart === ABSENT ? null : bytes.subarray(valueStart, valueEnd),
+    key: keyOf(message) ?? null,
+    value: payloadOf(message) ?? null,
     get headers() {
       return message.headers()
     },

@@ -1,3 +1,4 @@
+import { parseBounded } from '../../src/changelog/json-outline.ts'
 import { ABSENT, type Message } from '../../src/changelog/message.ts'
 
 type Fields = Record<string, unknown>
@@ -7,8 +8,6 @@ const DEBEZIUM_OPS: unknown[] = ['c', 'r', 'u', 'd', 't', 'm']
 const CANAL_TYPES: unknown[] = ['INSERT', 'UPDATE', 'DELETE']
 const MAXWELL_TYPES: unknown[] = ['insert', 'update', 'delete']
 const MAXWELL_EVENT = /^(?:bootstrap|table|database)-[a-z]+$/
-/** Guessing parses the whole message, which a huge one is not worth. */
-const LARGEST_BYTES = 4 * 2 ** 20
 
 /** The built-in format that a message seems to be in. Too slow for every message: it is for explaining a failure. */
 export function guessFormat(message: Message): string | undefined {
@@ -44,16 +43,16 @@ export function markedFormat(fields: Fields): string | undefined {
   return '__deleted' in fields || '__op' in fields ? 'debezium-flat-json' : undefined
 }
 
-function parseFields(bytes: Buffer, start: number, end: number): Fields | undefined {
-  if (end - start > LARGEST_BYTES) return undefined
+/** Undefined for anything but a JSON object of a size that advice is worth. */
+export function parseFields(bytes: Buffer, start = 0, end = bytes.length): Fields | undefined {
   try {
-    const value: unknown = JSON.parse(bytes.toString('utf8', start, end))
+    const value = parseBounded(bytes, start, end)
     return isObject(value) ? value : undefined
   } catch {
     return undefined
   }
 }
 
-function isObject(value: unknown): value is Fields {
+export function isObject(value: unknown): value is Fields {
   return typeof value === 'object' && value !== null && !Array.isArray(value)
 }

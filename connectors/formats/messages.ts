@@ -1,4 +1,4 @@
-import type { JsonReader } from '../../src/changelog/json-reader.ts'
+import { JsonReader } from '../../src/changelog/json-reader.ts'
 import { MINUS } from '../../src/changelog/json-scanner.ts'
 import { ABSENT, type Message } from '../../src/changelog/message.ts'
 import { badData, hasCode } from '../../src/support/errors.ts'
@@ -29,7 +29,14 @@ export function readOptionalNumber(json: JsonReader): number | undefined {
 
 /** As `unknownWord`, for a message whose value is a valid JSON object. */
 export function unknownField({ bytes, valueStart, valueEnd }: Message, field: string, expected: string): Error {
-  return unknownWord(field, JSON.stringify(JSON.parse(bytes.toString('utf8', valueStart, valueEnd))[field]), expected)
+  const json = new JsonReader().reset(bytes, valueStart, valueEnd)
+  let found: string | undefined
+  json.enterObject()
+  for (let name = json.nextName(); name !== undefined; name = json.nextName()) {
+    if (name === field) found = json.readJson()
+    else json.skipValue()
+  }
+  return unknownWord(field, found, expected)
 }
 
 /** Puts the place before the cause of bad data, and gives any other error as it is. */

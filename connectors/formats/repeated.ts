@@ -1,3 +1,4 @@
+import { parseBounded } from '../../src/changelog/json-outline.ts'
 import type { JsonReader } from '../../src/changelog/json-reader.ts'
 import { Literal } from '../../src/changelog/literal.ts'
 
@@ -18,13 +19,13 @@ interface Entry<Meaning> {
  * bytes in place of parsing them. Equal bytes give the same object.
  */
 export class Repeated<Meaning> {
-  readonly #interpret: (json: string) => Meaning
+  readonly #interpret: (value: unknown) => Meaning
   readonly #mostEntries: number
   /** Each hit moves one place forward, so that busy tables come first. */
   readonly #entries: Entry<Meaning>[] = []
   #heldBytes = 0
 
-  constructor(interpret: (json: string) => Meaning, mostEntries = MOST_ENTRIES) {
+  constructor(interpret: (value: unknown) => Meaning, mostEntries = MOST_ENTRIES) {
     this.#interpret = interpret
     this.#mostEntries = mostEntries
   }
@@ -50,10 +51,11 @@ export class Repeated<Meaning> {
 
   #learn(json: JsonReader): Meaning {
     const start = json.at
-    const spelled = json.readJson()
-    const meaning = this.#interpret(spelled)
+    json.skipValue()
+    const value = parseBounded(json.bytes, start, json.at)
+    const meaning = this.#interpret(value)
     // A number is the one value that may be the start of another.
-    if (/^[-\d]/.test(spelled)) return meaning
+    if (typeof value === 'number') return meaning
     const length = json.at - start
     const restAt = start + Math.min(length, LONGEST_START_BYTES)
     const rest = restAt < json.at ? Buffer.from(json.bytes.subarray(restAt, json.at)) : undefined
@@ -69,13 +71,12 @@ export class Repeated<Meaning> {
 
 /** Gives undefined for anything but a string. */
 export function repeatedText(mostEntries?: number): Repeated<string | undefined> {
-  return new Repeated((json) => (json.startsWith('"') ? JSON.parse(json) : undefined), mostEntries)
+  return new Repeated((value) => (typeof value === 'string' ? value : undefined), mostEntries)
 }
 
 /** Gives undefined for anything but a list of one name or more. */
 export function repeatedNames(): Repeated<readonly string[] | undefined> {
-  return new Repeated((json) => {
-    const names: unknown = JSON.parse(json)
+  return new Repeated((names) => {
     return Array.isArray(names) && names.length > 0 && names.every((name) => typeof name === 'string')
       ? names
       : undefined

@@ -39,6 +39,9 @@ const SHORT_EXPONENT = 120
 /** A number that would need more zeros than this prints with an exponent. */
 const MOST_PADDING = 40
 
+/** No escapes and spaces make a key's text this long, so it is refused before it is parsed. */
+const LONGEST_TEXT_BYTES = 64 * LIMITS.keyBytes
+
 /** Encodes some columns of rows: a sink's key, a source's key, or the columns of a `match`. */
 export class KeyEncoder {
   readonly columns: readonly string[]
@@ -67,11 +70,12 @@ export class KeyEncoder {
     for (let i = 0; i < this.#names.length; i++) {
       const field = row.find(this.#names[i])
       if (field < 0 || (!this.#allowsNull && row.isNull(field))) throw this.#refusal(row, i, field)
-      writeKeyPart(row.bytes, row.view, row.valueStart(field), row.valueEnd(field), this.#isDecimal[i], out)
+      const valueStart = row.valueStart(field)
+      const valueEnd = row.valueEnd(field)
+      if (valueEnd - valueStart > LONGEST_TEXT_BYTES) throw this.#tooLong()
+      writeKeyPart(row.bytes, row.view, valueStart, valueEnd, this.#isDecimal[i], out)
     }
-    if (out.length - start > LIMITS.keyBytes) {
-      throw badData(`the ${this.#role} is longer than the limit of ${LIMITS.keyBytes} bytes`)
-    }
+    if (out.length - start > LIMITS.keyBytes) throw this.#tooLong()
   }
 
   encode(row: Row, types: ColumnTypes): Buffer {
@@ -86,6 +90,10 @@ export class KeyEncoder {
       const field = row.find(name)
       return field >= 0 && (this.#allowsNull || !row.isNull(field))
     })
+  }
+
+  #tooLong(): Error {
+    return badData(`the ${this.#role} is longer than the limit of ${LIMITS.keyBytes} bytes`)
   }
 
   #refusal(row: Row, column: number, field: number): Error {

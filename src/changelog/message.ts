@@ -28,6 +28,14 @@ export interface Message {
   headers(): readonly Header[]
 }
 
+export function keyOf({ bytes, keyStart, keyEnd }: Message): Buffer | undefined {
+  return keyStart === ABSENT ? undefined : bytes.subarray(keyStart, keyEnd)
+}
+
+export function payloadOf({ bytes, valueStart, valueEnd }: Message): Buffer | undefined {
+  return valueStart === ABSENT ? undefined : bytes.subarray(valueStart, valueEnd)
+}
+
 export function describePosition({ topic, partition }: Partition, offset: number): string {
   return partition < 0 ? `${topic}:${offset}` : `${topic}:${partition}:${offset}`
 }

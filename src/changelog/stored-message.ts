@@ -1,4 +1,4 @@
-import { ABSENT, type Header, type Message } from './message.ts'
+import { ABSENT, type Header, keyOf, type Message, payloadOf } from './message.ts'
 
 /** A message as plain JSON, with its bytes in base64. */
 export interface StoredMessage {
@@ -11,14 +11,12 @@ export interface StoredMessage {
 }
 
 export function storeMessage(message: Message): StoredMessage {
-  const part = (start: number, end: number): string | null =>
-    start === ABSENT ? null : message.bytes.toString('base64', start, end)
   return {
     topic: message.origin.topic,
     partition: message.origin.partition,
     offset: message.offset,
-    key: part(message.keyStart, message.keyEnd),
-    value: part(message.valueStart, message.valueEnd),
+    key: keyOf(message)?.toString('base64') ?? null,
+    value: payloadOf(message)?.toString('base64') ?? null,
     headers: message.headers().map(([name, value]) => [name, value?.toString('base64') ?? null]),
   }
 }

@@ -34,7 +34,8 @@ export function parseAvroSchema(texts: readonly string[]): AvroSchema {
   try {
     return texts.map((text) => parse(JSON.parse(text), '', named)).at(-1) as AvroSchema
   } catch (error) {
-    throw error instanceof SyntaxError || error instanceof RangeError ? refusal(error.message) : error
+    if (error instanceof RangeError) throw refusal('its types nest too deeply')
+    throw error instanceof SyntaxError ? refusal(error.message) : error
   }
 }
 

@@ -1,5 +1,5 @@
 import { JsonReader, Vocabulary } from '../../../src/changelog/json-reader.ts'
-import { OPEN_OBJECT, QUOTE } from '../../../src/changelog/json-scanner.ts'
+import { LETTER_N, OPEN_OBJECT, QUOTE } from '../../../src/changelog/json-scanner.ts'
 import { badData } from '../../../src/support/errors.ts'
 import { Repeated } from '../repeated.ts'
 import { type ConnectSchema, isConnectSchema } from './schema.ts'
@@ -19,8 +19,7 @@ export class SchemaWrapper<Meaning> {
 
   constructor(interpret: (schema: ConnectSchema) => Meaning, withoutSchema: Meaning) {
     this.#withoutSchema = withoutSchema
-    this.#schemas = new Repeated((text) => {
-      const schema: unknown = JSON.parse(text)
+    this.#schemas = new Repeated((schema) => {
       return schema === null ? withoutSchema : isConnectSchema(schema) ? interpret(schema) : undefined
     })
   }
@@ -66,6 +65,6 @@ export class SchemaWrapper<Meaning> {
 
   #readSchema(json: JsonReader): Meaning | undefined {
     const first = json.peek()
-    return first === OPEN_OBJECT || first === 0x6e ? this.#schemas.read(json) : undefined
+    return first === OPEN_OBJECT || first === LETTER_N ? this.#schemas.read(json) : undefined
   }
 }

@@ -1,5 +1,6 @@
 import type { Change } from '../../../src/changelog/change.ts'
 import type { Format } from '../../../src/changelog/format.ts'
+import { parseBounded } from '../../../src/changelog/json-outline.ts'
 import { Vocabulary } from '../../../src/changelog/json-reader.ts'
 import type { Message } from '../../../src/changelog/message.ts'
 import type { Row } from '../../../src/changelog/row.ts'
@@ -68,7 +69,7 @@ class DebeziumJson implements Format {
     const end = json.at
     this.#wrapper.close()
     if (op) this.#events.envelope(op, before, after, decoder, message, changes)
-    else requireNotice(JSON.parse(message.bytes.toString('utf8', start, end)))
+    else requireNotice(parseBounded(message.bytes, start, end) as Record<string, unknown>)
     return true
   }
 }

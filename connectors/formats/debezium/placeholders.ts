@@ -8,6 +8,8 @@ import type { StandIns } from '../types/row-decoder.ts'
 import type { ValueType } from '../types/value-type.ts'
 
 const DEFAULT_PLACEHOLDER = '__debezium_unavailable_value'
+/** No producer's escapes and spaces make a value this many times longer, so a large one is never parsed. */
+const MOST_STRETCH = 64
 const FILTER_MASK = 0xfff
 /** With no schema the scale of an array's decimals is not known, so each of these is tried. */
 const SCALES = Array.from({ length: 13 }, (_, scale) => scale)
@@ -47,9 +49,10 @@ export class Placeholders implements StandIns {
   }
 
   #isForm(row: Row, field: number): boolean {
+    const [start, end] = [row.valueStart(field), row.valueEnd(field)]
     const isValue = (form: Buffer): boolean =>
-      canonicalJson(parseValue(form)) ===
-      canonicalJson(parseValue(row.bytes, row.valueStart(field), row.valueEnd(field)))
+      end - start <= MOST_STRETCH * form.length &&
+      canonicalJson(parseValue(form)) === canonicalJson(parseValue(row.bytes, start, end))
     return this.#byHash.get(row.valueHash(field))?.some(isValue) === true
   }
 

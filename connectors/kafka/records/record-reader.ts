@@ -155,10 +155,4 @@ export async function readMessages(batch: RecordBatch, origin: Partition, fromOf
   return messages
 }
 
-export function keyOf({ bytes, keyStart, keyEnd }: Message): Buffer | undefined {
-  return keyStart === ABSENT ? undefined : bytes.subarray(keyStart, keyEnd)
-}
-
-export function payloadOf({ bytes, valueStart, valueEnd }: Message): Buffer | undefined {
-  return valueStart === ABSENT ? undefined : bytes.subarray(valueStart, valueEnd)
-}
+export { keyOf, payloadOf } from '../../../src/changelog/message.ts'

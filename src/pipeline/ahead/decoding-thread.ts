@@ -1,15 +1,16 @@
 import { Worker } from 'node:worker_threads'
+import type { Logger } from 'pino'
 import type { Change } from '../../changelog/change.ts'
 import type { Format, FormatRecipe } from '../../changelog/format.ts'
 import type { Message } from '../../changelog/message.ts'
 import type { MemoryBudget, MemoryUser } from '../../state/memory-budget.ts'
-import { usableCores } from './cores.ts'
+import { messageOf } from '../../support/errors.ts'
 import type { Order, SchemaWish } from './orders.ts'
 import { ChangeUnpacker, NOT_PACKED } from './packed-changes.ts'
 import { Tray } from './tray.ts'
 
 const MIB = 2 ** 20
-const MOST_TRAYS = 6
+const MOST_TRAYS = 8
 const IDLE_MS = 10_000
 /** Its heap, its code, its trays and the batches that wait. */
 const THREAD_BYTES = 64 * MIB
@@ -52,6 +53,12 @@ export class DecodedAhead {
   }
 }
 
+/** What a sink lends the thread. */
+export interface Host {
+  readonly budget: MemoryBudget
+  readonly log: Pick<Logger, 'warn'>
+}
+
 interface Reader {
   readonly number: number
   readonly unpacker: ChangeUnpacker
@@ -65,19 +72,23 @@ class Shift implements MemoryUser {
   readonly #readers = new Map<FormatRecipe, Reader>()
   readonly #budgets = new Set<MemoryBudget>()
   readonly #idle: NodeJS.Timeout
-  readonly #onEnd: (error?: Error) => void
+  readonly #onEnd: (error?: unknown) => void
   #readerCount = 0
+  #hasEnded = false
 
-  constructor(script: URL, onEnd: (error?: Error) => void) {
+  constructor(script: URL, onEnd: (error?: unknown) => void) {
     this.#onEnd = onEnd
     // The host's own flags and preloads are not meant for this thread.
     this.#worker = new Worker(script, { execArgv: [], env: {}, resourceLimits: { maxYoungGenerationSizeMb: 12 } })
-    this.#worker.on('message', (wish: SchemaWish) => this.#answer(wish)).on('error', (error: Error) => this.end(error))
+    this.#worker.on('message', (wish: SchemaWish) => this.#answer(wish)).on('error', (error) => this.end(error))
     this.#worker.unref()
     this.#idle = setTimeout(() => this.end(), IDLE_MS).unref()
   }
 
-  end(error?: Error): void {
+  /** Only the first call counts: a worker may fail while it is being ended, when the next one has started. */
+  end(error?: unknown): void {
+    if (this.#hasEnded) return
+    this.#hasEnded = true
     clearTimeout(this.#idle)
     for (const budget of this.#budgets) budget.leave(this)
     void this.#worker.terminate()
@@ -138,25 +149,26 @@ class Shift implements MemoryUser {
  * ready and decodes the rest itself, bad messages included. So it may be slow, fail or be missing, and only speed is lost.
  */
 export class DecodingThread {
-  /** Why it is not used any more. */
-  failure: Error | undefined
-  readonly #script: URL
+  readonly #findScript: () => URL
   #shift: Shift | undefined
+  #hasFailed = false
 
-  constructor(script: URL) {
-    this.#script = script
+  /** In both builds this module lies one folder down in `dist`. A program that bundles the library has no such file. */
+  constructor(findScript = () => new URL('../decoding/worker.js', import.meta.url)) {
+    this.#findScript = findScript
   }
 
   /** Starts the thread if need be. Gives undefined if it is busy or has no room. The caller must drop what it gets. */
-  offer(recipe: FormatRecipe, messages: readonly Message[], budget: MemoryBudget): DecodedAhead | undefined {
+  offer(recipe: FormatRecipe, messages: readonly Message[], { budget, log }: Host): DecodedAhead | undefined {
     if (budget.roomBytes < LEAST_ROOM_BYTES) this.#shift?.end()
-    if (this.failure || (!this.#shift && budget.roomBytes < STARTING_ROOM_BYTES)) return undefined
+    if (this.#hasFailed || (!this.#shift && budget.roomBytes < STARTING_ROOM_BYTES)) return undefined
     try {
-      this.#shift ??= new Shift(this.#script, (error) => this.#end(error))
+      this.#shift ??= new Shift(this.#findScript(), (error) => this.#onEnd(error, log))
       return this.#shift.offer(recipe, messages, budget)
     } catch (error) {
       // Node's permission model, for one, may forbid threads.
-      this.#end(error as Error)
+      if (this.#shift) this.#shift.end(error)
+      else this.#onEnd(error, log)
       return undefined
     }
   }
@@ -165,12 +177,10 @@ export class DecodingThread {
     this.#shift?.forget(recipe)
   }
 
-  #end(error: Error | undefined): void {
+  #onEnd(error: unknown, log: Host['log']): void {
     this.#shift = undefined
-    this.failure ??= error
+    if (error === undefined) return
+    this.#hasFailed = true
+    log.warn({ cause: messageOf(error) }, 'The decoding thread failed. Nothing is lost, but catching up is slower')
   }
 }
-
-/** All sinks share it. In both builds this module lies one folder down in `dist`. */
-export const sharedThread: DecodingThread | undefined =
-  usableCores() >= 2 ? new DecodingThread(new URL('../decoding/worker.js', import.meta.url)) : undefined

@@ -1,37 +1,36 @@
 import { setTimeout } from 'node:timers/promises'
 import type { Format, FormatRecipe } from '../../changelog/format.ts'
-import type { MemoryBudget } from '../../state/memory-budget.ts'
 import { systemClock } from '../../support/clock.ts'
 import type { MessageBatch, Source } from '../source.ts'
 import type { Table } from '../table.ts'
-import { usableCores } from './cores.ts'
-import { type DecodedAhead, type DecodingThread, sharedThread } from './decoding-thread.ts'
+import { hasSpareCore } from './cores.ts'
+import { type DecodedAhead, DecodingThread, type Host } from './decoding-thread.ts'
 
 /** A source gives batches of this size only while it is behind. */
 const LARGE_BYTES = 128 * 1024
 /** Less than this is over before a new thread has warmed up. */
 const FAR_BEHIND_BYTES = 16 * 2 ** 20
-const BATCHES_AHEAD = 2
+/** Enough to bridge the times when the collector or the compiler has the other core. */
+const BATCHES_AHEAD = 4
 /** How long a batch may wait for those behind it. */
 const STALL_MS = 4
-/** A thread that is too late so many times in a row has no core to itself, and is left alone for some batches. */
-const MOST_MISSES = 24
-const REST_BATCHES = 200
+/** A thread that is too late so many times in a row is left alone for some batches, and for twice as many each time. */
+const MOST_MISSES = 8
+const MOST_REST_BATCHES = 256
+
+/** All sinks share it. */
+const sharedThread = new DecodingThread()
 
 export interface ReadBatch extends MessageBatch {
   readonly decoded?: DecodedAhead | undefined
 }
 
-/**
- * Undefined where one thread has to do. A cluster's shards ran slower with it, since decoding is little of their work.
- * Under a test's clock nothing may depend on real time.
- */
-export function readAhead(source: Source, { recipe }: Format, { options, router }: Table): ReadAhead | undefined {
+/** Undefined where one thread has to do. Under a test's clock nothing may depend on real time. */
+export function readAhead(source: Source, { recipe }: Format, { options, router, log }: Table): ReadAhead | undefined {
   const { budget, clock } = options
-  if (!recipe || !sharedThread || router || clock !== systemClock) return undefined
-  // Delivery keeps a second core busy already.
-  if (budget.hasDestinations && usableCores() < 3) return undefined
-  return new ReadAhead(source, recipe, sharedThread, budget)
+  const writesOut = budget.hasDestinations || router !== undefined
+  if (!recipe || clock !== systemClock || !hasSpareCore({ writesOut })) return undefined
+  return new ReadAhead(source, recipe, sharedThread, { budget, log })
 }
 
 /** Gives a source's batches, and its end or failure, in order. While it is far behind, the next few are with the thread. */
@@ -39,7 +38,7 @@ export class ReadAhead {
   readonly #source: Pick<Source, 'next'>
   readonly #recipe: FormatRecipe
   readonly #thread: DecodingThread
-  readonly #budget: MemoryBudget
+  readonly #host: Host
   /** Only the last can be under way. */
   readonly #reads: Promise<ReadBatch | undefined>[] = []
   readonly #offered = new Set<DecodedAhead>()
@@ -50,11 +49,11 @@ export class ReadAhead {
   #misses = 0
   #restBatches = 0
 
-  constructor(source: Pick<Source, 'next'>, recipe: FormatRecipe, thread: DecodingThread, budget: MemoryBudget) {
+  constructor(source: Pick<Source, 'next'>, recipe: FormatRecipe, thread: DecodingThread, host: Host) {
     this.#source = source
     this.#recipe = recipe
     this.#thread = thread
-    this.#budget = budget
+    this.#host = host
   }
 
   async next(): Promise<ReadBatch | undefined> {
@@ -75,7 +74,8 @@ export class ReadAhead {
     decoded.drop()
     this.#offered.delete(decoded)
     this.#misses = decoded.wasTooLate ? this.#misses + 1 : 0
-    if (this.#misses > 0 && this.#misses % MOST_MISSES === 0) this.#restBatches = REST_BATCHES
+    if (this.#misses > 0 && this.#misses % MOST_MISSES === 0)
+      this.#restBatches = Math.min(2 ** (this.#misses / MOST_MISSES), MOST_REST_BATCHES)
   }
 
   close(): void {
@@ -117,7 +117,7 @@ export class ReadAhead {
       this.#restBatches--
       return batch
     }
-    const decoded = this.#thread.offer(this.#recipe, messages, this.#budget)
+    const decoded = this.#thread.offer(this.#recipe, messages, this.#host)
     if (!decoded) return batch
     this.#offered.add(decoded)
     this.#isLastOffered = true

@@ -31,6 +31,7 @@ function fileOf(content: string | Buffer) {
 test.each([
   ['as it was written', VERSION_1],
   ['with a byte order mark and CRLF', `\ufeff${VERSION_1.replaceAll('\n', '\r\n')}`],
+  ['with its names sorted', VERSION_1.replace(/("upsink-recording":1),(.*)}/, '$2,$1}')],
   ['in gzip', gzipSync(VERSION_1)],
 ])('version 1 is read %s', async (_, content) => {
   expect(await readRecording(fileOf(content))).toMatchObject(MESSAGES)

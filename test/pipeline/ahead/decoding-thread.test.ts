@@ -18,18 +18,19 @@ import { outcomeOf } from './harness.ts'
 const SCRIPT = new URL('../../../dist/decoding/worker.js', import.meta.url)
 const PATIENTLY = { timeout: 60_000, interval: 1 }
 const log = { warn: vi.fn(), info() {} }
-const newBudget = () => new MemoryBudget(DEFAULT_BUDGET_BYTES, 1)
+const newHost = () => ({ budget: new MemoryBudget(DEFAULT_BUDGET_BYTES, 1), log: { warn: vi.fn() } })
 
 /** Offers a batch again and again until the thread does its share. However far it gets, the outcome must be the same. */
 async function expectShare(format: Format, messages: Message[], leftCount: number) {
-  const [thread, budget] = [new DecodingThread(SCRIPT), newBudget()]
+  const [thread, host] = [new DecodingThread(() => SCRIPT), newHost()]
+  const { budget } = host
   await format.prepare?.(messages, new AbortController().signal)
   const expected = outcomeOf(format, messages).results
   for (let decodedHere = -1, waitMs = 10; decodedHere !== leftCount; waitMs += 10) {
-    const ahead = thread.offer(format.recipe as any, messages, budget)
+    const ahead = thread.offer(format.recipe as any, messages, host)
     await setTimeout(waitMs)
     const outcome = outcomeOf(format, messages, ahead)
-    expect([outcome.results, thread.failure]).toEqual([expected, undefined])
+    expect([outcome.results, host.log.warn.mock.calls]).toEqual([expected, []])
     decodedHere = outcome.decodedHere
   }
   expect(budget.roomBytes).toBeLessThan(budget.cacheBytes)
@@ -61,21 +62,27 @@ test("a user's format stays on the main thread, and no secret leaves it", async 
   expect(JSON.stringify(recipe?.options)).toBe('{"format":"upsert-avro"}')
 })
 
-test('a thread that cannot start costs nothing but speed', async () => {
-  const [thread, budget] = [new DecodingThread(new URL('missing.js', SCRIPT)), newBudget()]
+test.each([
+  ['whose file is missing', () => new URL('missing.js', SCRIPT)],
+  ['in a bundle that knows no place of its own', () => new URL('worker.js', undefined)],
+])('a thread %s costs nothing but speed, and is logged once', async (_, findScript) => {
+  const [thread, host] = [new DecodingThread(findScript), newHost()]
+  const { budget } = host
   const format = await createFormat({ format: 'upsert-json' }, { log })
   const messages = [message({ id: 1 })]
-  const ahead = thread.offer(format.recipe as any, messages, budget)
-  await vi.waitFor(() => expect(thread.failure).toBeDefined(), PATIENTLY)
+  const ahead = thread.offer(format.recipe as any, messages, host)
+  await vi.waitFor(() => expect(host.log.warn).toHaveBeenCalled(), PATIENTLY)
   expect(outcomeOf(format, messages, ahead)).toEqual(outcomeOf(format, messages))
-  expect(thread.offer(format.recipe as any, messages, budget)).toBeUndefined()
+  expect(thread.offer(format.recipe as any, messages, host)).toBeUndefined()
   expect(budget.roomBytes).toBe(budget.cacheBytes)
+  expect(host.log.warn).toHaveBeenCalledOnce()
 })
 
 test('the thread gives its memory back before a cache has to evict', async () => {
-  const [thread, budget] = [new DecodingThread(SCRIPT), newBudget()]
+  const [thread, host] = [new DecodingThread(() => SCRIPT), newHost()]
+  const { budget } = host
   const { recipe } = await createFormat({ format: 'upsert-json' }, { log })
-  const offer = () => thread.offer(recipe as any, [message({ id: 1 })], budget)
+  const offer = () => thread.offer(recipe as any, [message({ id: 1 })], host)
   expect(offer()).toBeDefined()
   const sizeBytes = budget.roomBytes - 1
   budget.join({ sizeBytes, async shrink() {} })
@@ -95,11 +102,11 @@ test.each([
     const index = readCount++
     return { messages: [], sizeBytes, positionsAfter: () => ({ index }) }
   }
-  const ahead = new ReadAhead({ next }, {} as any, thread, newBudget())
+  const ahead = new ReadAhead({ next }, {} as any, thread, newHost())
   for (let index = 0; index < 40; index++) {
     const batch = await ahead.next()
     expect(batch?.positionsAfter(0)).toEqual({ index })
-    expect(readCount - index).toBeLessThanOrEqual(batch?.decoded ? 4 : 1)
+    expect(readCount - index).toBeLessThanOrEqual(batch?.decoded ? 6 : 1)
     if (batch?.decoded && index < 39) expect(readCount - index).toBeGreaterThan(1)
   }
   await expect(ahead.next()).rejects.toThrow('cut off')
@@ -109,7 +116,7 @@ test.each([
 test('a thread that is always too late is seldom tried', async () => {
   const thread: any = { offer: vi.fn(() => ({ wasTooLate: true, drop() {} })) }
   const next = async () => ({ messages: [], sizeBytes: 2 ** 20, positionsAfter: () => ({}) })
-  const ahead = new ReadAhead({ next }, {} as any, thread, newBudget())
+  const ahead = new ReadAhead({ next }, {} as any, thread, newHost())
   for (let index = 0; index < 1000; index++) {
     const decoded = (await ahead.next())?.decoded
     if (decoded) ahead.finish(decoded)
