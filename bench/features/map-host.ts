@@ -24,15 +24,20 @@ export interface Feeding {
 }
 
 /** Runs the work once a new sink, keyed by `id`, has read all of the file. */
-export function withFedSink<Result>(
+export function withFedSink<Result>(feeding: Feeding, work: (sink: Sink) => Promise<Result>): Promise<Result> {
+  return withFedService(feeding, (service) => work(service.sink('orders')))
+}
+
+export function withFedService<Result>(
   { file, format, map }: Feeding,
-  work: (sink: Sink) => Promise<Result>,
+  work: (service: Service) => Promise<Result>,
 ): Promise<Result> {
   return inScratchDir(async (dir) => {
     const orders = { source: { topics: ['orders'], format }, key: ['id'], match: 'row', map }
     const checked = checkConfig({
       state: { dir },
       kafka: { brokers: ['127.0.0.1:1'] },
+      server: { port: 0 },
       log: { level: 'warn' },
       sinks: { orders },
     })
@@ -46,7 +51,7 @@ export function withFedSink<Result>(
       await service
         .caughtUp()
         .catch((error: unknown) => (hasCode(error, 'STOPPED') ? undefined : Promise.reject(error)))
-      return await work(service.sink('orders'))
+      return await work(service)
     } finally {
       await service.close()
     }

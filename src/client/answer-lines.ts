@@ -5,13 +5,16 @@ const NEWLINE = 0x0a
 
 /** An answer's whole lines, as they come. It fails if the server is silent for longer than `silenceMs` while it is awaited. */
 export async function* linesOf(response: IncomingMessage, silenceMs?: number): AsyncGenerator<Buffer[]> {
-  const chunks = chunksOf(response)
   let rest: Buffer[] = []
   try {
     for (;;) {
-      const timer = silenceMs && setTimeout(() => response.destroy(new Error('the server is silent')), silenceMs)
-      const { done, value: chunk } = await chunks.next().finally(() => clearTimeout(timer))
-      if (done) return
+      // A stream's own iterator drops what had arrived when the connection broke, and with it the last words.
+      const chunk: Buffer | null = response.read()
+      if (chunk === null) {
+        if (response.complete) return
+        await moreOf(response, silenceMs)
+        continue
+      }
       rest.push(chunk)
       if (!chunk.includes(NEWLINE)) continue
       const [bytes, lines] = [Buffer.concat(rest), [] as Buffer[]]
@@ -24,18 +27,23 @@ export async function* linesOf(response: IncomingMessage, silenceMs?: number): A
   } catch (error) {
     throw lastWordsIn(Buffer.concat(rest).toString()) ?? brokeOff(error)
   } finally {
-    if (!response.readableEnded) response.destroy()
+    if (response.complete) response.resume()
+    else response.destroy()
   }
 }
 
-/** A stream's own iterator drops what had arrived but was not read when the connection broke, and with it the last words. */
-async function* chunksOf(response: IncomingMessage): AsyncGenerator<Buffer> {
-  try {
-    yield* response
-  } catch (error) {
-    for (let chunk = response.read(); chunk !== null; chunk = response.read()) yield chunk
-    throw error
-  }
+/** Resolves once there may be more to read, and rejects if there never will be. */
+function moreOf(response: IncomingMessage, silenceMs: number | undefined): Promise<void> {
+  if (response.destroyed) return Promise.reject(response.errored ?? new Error('the connection was closed'))
+  return new Promise((resolve) => {
+    const timer = silenceMs && setTimeout(() => response.destroy(new Error('the server is silent')), silenceMs)
+    const goOn = (): void => {
+      clearTimeout(timer)
+      response.off('readable', goOn).off('close', goOn)
+      resolve()
+    }
+    response.on('readable', goOn).on('close', goOn)
+  })
 }
 
 export function brokeOff(cause: unknown): never {

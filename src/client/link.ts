@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http'
 import type { Logger } from 'pino'
 import { stringifyValue } from '../changelog/values.ts'
-import { type Call, type Caller, NoAnswer, Refused } from '../server/caller.ts'
+import { type Call, type Caller, NoAnswer, Refused, SILENCE } from '../server/caller.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { linesOf } from './answer-lines.ts'
 import { CLIENT_PATH, type Read } from './protocol.ts'
@@ -37,21 +37,15 @@ export class Link {
   async readAll(name: string, read: Read): Promise<Buffer[]> {
     const all: Buffer[][] = []
     for await (const lines of this.read(name, read)) all.push(lines)
-    return all.flat()
+    return all.length === 1 ? all[0] : all.flat()
   }
 
-  async *lines({ signal, ...call }: Call, silenceMs = this.#timeoutMs): AsyncGenerator<Buffer[]> {
-    // The caller's signal may outlive any number of calls, so none of them leaves a listener on it.
-    const ending = new AbortController()
-    const end = (): void => ending.abort(signal?.reason)
-    signal?.addEventListener('abort', end)
+  async *lines(call: Call, silenceMs = this.#timeoutMs): AsyncGenerator<Buffer[]> {
     try {
-      yield* linesOf(await this.#answer({ ...call, signal: ending.signal }), silenceMs)
+      yield* linesOf(await this.#answer(call), silenceMs)
     } catch (error) {
       this.#closing.signal.throwIfAborted()
       throw error
-    } finally {
-      signal?.removeEventListener('abort', end)
     }
   }
 
@@ -59,22 +53,17 @@ export class Link {
   async #answer(call: Call): Promise<IncomingMessage> {
     for (let attempt = 0; ; attempt++) {
       this.#closing.signal.throwIfAborted()
-      const [place, waiting] = [this.#current, new AbortController()]
-      const url = this.#urls[place]
-      const timer = setTimeout(() => waiting.abort(new NoAnswer(url, 'it is silent')), this.#timeoutMs)
-      call.signal?.addEventListener('abort', () => waiting.abort(call.signal?.reason), { once: true })
+      const place = this.#current
       try {
-        return await this.#caller.call(url, { ...call, signal: waiting.signal })
+        return await this.#caller.call(this.#urls[place], { ...call, patienceMs: this.#timeoutMs })
       } catch (error) {
         this.#closing.signal.throwIfAborted()
         const isUnable = error instanceof Refused && error.status >= 500
         if (!isUnable && !(error instanceof NoAnswer)) throw error
         this.#current = (place + 1) % this.#urls.length
-        const attempts = this.#urls.length + (isUnable || waiting.signal.aborted ? 0 : 1)
+        const attempts = this.#urls.length + (error instanceof NoAnswer && error.cause !== SILENCE ? 1 : 0)
         if (attempt + 1 < attempts) continue
         throw isUnable ? error : new UpsinkError('UNAVAILABLE', error.message, { cause: error })
-      } finally {
-        clearTimeout(timer)
       }
     }
   }

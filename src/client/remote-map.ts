@@ -2,6 +2,7 @@ import { filter, firstValueFrom, type Observable, type Observer, ReplaySubject, 
 import type { TableShape } from '../changelog/columns.ts'
 import { parseValue, stringifyValue, type Value } from '../changelog/values.ts'
 import type { RawEvent } from '../map/changes.ts'
+import type { FollowOptions } from '../map/event-view.ts'
 import { ANY_KEY, encodeAnyKey } from '../map/keys.ts'
 import type {
   EntryEventType,
@@ -12,7 +13,7 @@ import type {
   PartitionLostListener,
   Registration,
 } from '../map/map.ts'
-import { type FollowOptions, MapBase, type MapRow } from '../map/map-base.ts'
+import { MapBase, type MapRow } from '../map/map-base.ts'
 import type { Extractor, QueryContext } from '../map/query/attribute.ts'
 import type { Predicate } from '../map/query/predicate.ts'
 import { printWhere } from '../map/query/print.ts'

@@ -7,6 +7,9 @@ import { LIMITS } from '../support/limits.ts'
 /** A standalone map seen as a table: its key is one column, which holds any JSON value. */
 export const ANY_KEY: TableShape = { key: ['key'], types: NO_TYPES }
 
+/** Of a table that has had no row. */
+export const UNKNOWN_SHAPE: TableShape = { key: [], types: NO_TYPES }
+
 export function encodeAnyKey(key: unknown): Buffer {
   const json = stringifyValue(key)
   if (json === 'null') throw new UpsinkError('CONFIG', 'A key must be a JSON value other than null.')

@@ -18,7 +18,7 @@ import type {
   Registration,
 } from './map.ts'
 import type { QueryContext } from './query/attribute.ts'
-import { PagePicker } from './query/paging.ts'
+import { PagePicker, type RowPage } from './query/paging.ts'
 import type { Predicate, Where } from './query/predicate.ts'
 import { toPredicate } from './query/where.ts'
 import { type Surroundings, UserCode } from './user-code.ts'
@@ -27,8 +27,6 @@ export interface MapRow extends TableRow {
   /** A quicker way to the value than parsing the row. */
   readonly parsed?: (() => Value) | undefined
 }
-
-export type { FollowOptions }
 
 const GETS_AT_ONCE = 1024
 
@@ -99,13 +97,14 @@ export abstract class MapBase<V, K> implements ReadableMap<V, K> {
   }
 
   async page(query: PageQuery): Promise<Page<V, K>> {
-    const picker = new PagePicker<MapRow>(query, () => this.context())
-    for await (const rows of this.rows(predicateOf(query.where), picker)) {
-      for (const row of rows) picker.offer(row)
-      if (this.isKeyOrdered && picker.isByKey && picker.isFull) break
-    }
-    const { rows, next } = picker.page()
+    const { rows, next } = await this.pageOfRows(query)
     return { entries: rows.map((row) => this.#entryOf(row)), next }
+  }
+
+  /** @internal */
+  pageOfRows(query: PageQuery): Promise<RowPage<MapRow>> {
+    const picker = new PagePicker<MapRow>(query, () => this.context())
+    return picker.pick(this.rows(predicateOf(query.where), picker), this.isKeyOrdered)
   }
 
   async addEntryListener(listener: EntryListener<V, K>, options: ListenOptions<K> = {}): Promise<Registration> {

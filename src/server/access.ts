@@ -1,22 +1,33 @@
-import { createHash, timingSafeEqual } from 'node:crypto'
-import type { IncomingMessage } from 'node:http'
+import { timingSafeEqual } from 'node:crypto'
+import { type IncomingMessage, ServerResponse } from 'node:http'
 import { HttpError } from './responses.ts'
 
 /** Every answer has these. They keep pages of other origins from embedding it, framing it or running it as a script. */
-export const GUARD_HEADERS: ReadonlyMap<string, string> = new Map([
-  ['cache-control', 'no-store'],
-  ['content-security-policy', "default-src 'none'; frame-ancestors 'none'"],
-  ['cross-origin-opener-policy', 'same-origin'],
-  ['cross-origin-resource-policy', 'same-origin'],
-  ['x-content-type-options', 'nosniff'],
-])
+const GUARD_HEADERS = {
+  'cache-control': 'no-store',
+  'content-security-policy': "default-src 'none'; frame-ancestors 'none'",
+  'cross-origin-opener-policy': 'same-origin',
+  'cross-origin-resource-policy': 'same-origin',
+  'x-content-type-options': 'nosniff',
+}
+
+/** Node writes a head much sooner from one object than from headers that were set one by one. */
+export class GuardedResponse<Request extends IncomingMessage> extends ServerResponse<Request> {
+  override writeHead(status: number, headers?: unknown): this {
+    // Only Node itself gives a list, with an empty answer to a request that has no host.
+    return super.writeHead(status, Array.isArray(headers) ? headers : Object.assign({}, GUARD_HEADERS, headers))
+  }
+}
 
 export function isLoopback(host: string): boolean {
   return /^(localhost|127(\.(25[0-5]|2[0-4]\d|1?\d?\d)){3}|::1|\[::1\])$/i.test(host)
 }
 
-function digest(text: string): Buffer {
-  return createHash('sha256').update(text).digest()
+/** Takes as long wherever the first difference is, and whatever the token's length. */
+function isToken(given: string, token: string): boolean {
+  const bytes = Buffer.from(given)
+  const fitted = Buffer.alloc(bytes.length, token)
+  return timingSafeEqual(bytes, fitted) && bytes.length === token.length
 }
 
 function hostNameOf({ headers }: IncomingMessage): string {
@@ -27,7 +38,7 @@ function hostNameOf({ headers }: IncomingMessage): string {
 export function refusalOf(request: IncomingMessage, token: string | undefined): HttpError | undefined {
   const { authorization = '', host, origin, 'sec-fetch-site': site = 'none' } = request.headers
   if (token !== undefined) {
-    if (timingSafeEqual(digest(/^Bearer +(.*)$/i.exec(authorization)?.[1] ?? ''), digest(token))) return undefined
+    if (isToken(/^Bearer +(.*)$/i.exec(authorization)?.[1] ?? '', token)) return undefined
     return new HttpError(401, 'This needs the header "Authorization: Bearer" with server.token.', {
       'www-authenticate': 'Bearer',
     })

@@ -1,4 +1,3 @@
-import { once } from 'node:events'
 import { Agent, type IncomingMessage, type OutgoingHttpHeaders, request } from 'node:http'
 import { text } from 'node:stream/consumers'
 import { type ErrorCode, messageOf, UpsinkError } from '../support/errors.ts'
@@ -12,7 +11,12 @@ export interface Call {
   readonly body?: Buffer | string | undefined
   /** Also breaks off the answer. */
   readonly signal?: AbortSignal | undefined
+  /** How long the answer may take to begin. */
+  readonly patienceMs?: number | undefined
 }
+
+/** The cause of a `NoAnswer` that comes of `patienceMs`. */
+export const SILENCE = new Error('it is silent')
 
 /** No answer came: the server is down, or is not the one that it should be. */
 export class NoAnswer extends UpsinkError {
@@ -62,17 +66,25 @@ export class Caller {
   }
 
   /** Gives the answer whatever its status. The caller reads it to its end, or destroys it. */
-  async send(url: string, { method = 'GET', path, headers = {}, body, signal }: Call): Promise<IncomingMessage> {
-    const authorization = this.#token === undefined ? {} : { authorization: `Bearer ${this.#token}` }
+  async send(url: string, call: Call): Promise<IncomingMessage> {
+    const { method = 'GET', path, body, signal, patienceMs } = call
+    const headers =
+      this.#token === undefined ? call.headers : { ...call.headers, authorization: `Bearer ${this.#token}` }
+    let timer: NodeJS.Timeout | undefined
     try {
-      const options = { method, path, headers: { ...headers, ...authorization }, agent: this.#agent, signal }
-      // A failure after the answer has begun reaches whoever reads that.
-      const sent = request(url, options).on('error', () => undefined)
-      const [response] = await once(sent.end(body), 'response')
-      return response
+      const { protocol, hostname, port } = new URL(url)
+      const host = hostname.replace(/^\[|\]$/g, '')
+      return await new Promise((resolve, reject) => {
+        const sent = request({ protocol, host, port, method, path, headers, agent: this.#agent, signal }, resolve)
+        // A failure after the answer has begun reaches whoever reads that.
+        sent.on('error', reject).end(body)
+        if (patienceMs) timer = setTimeout(() => sent.destroy(SILENCE), patienceMs)
+      })
     } catch (error) {
       signal?.throwIfAborted()
       throw new NoAnswer(url, error)
+    } finally {
+      clearTimeout(timer)
     }
   }
 

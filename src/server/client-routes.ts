@@ -4,7 +4,13 @@ import { sendEvents } from './events.ts'
 import { sendLines } from './responses.ts'
 import type { Route } from './route.ts'
 
-const reads = () => import('./client-reads.ts')
+let loading: Promise<typeof import('./client-reads.ts')> | undefined
+
+/** An `import` of what is loaded already costs as much as a read. */
+function reads(): NonNullable<typeof loading> {
+  loading ??= import('./client-reads.ts')
+  return loading
+}
 
 export const CLIENT_ROUTES: readonly Route[] = [
   {

@@ -7,7 +7,7 @@ import type { Logger } from 'pino'
 import { messageOf, UpsinkError } from '../support/errors.ts'
 import { LIMITS } from '../support/limits.ts'
 import { LogLimit } from '../support/log-limit.ts'
-import { GUARD_HEADERS } from './access.ts'
+import { GuardedResponse } from './access.ts'
 import type { ServerSettings } from './config.ts'
 import { sendJson } from './responses.ts'
 
@@ -28,6 +28,7 @@ async function serverFor({ tls, limits }: ServerSettings): Promise<Server> {
   const requestTimeout = limits['slow-client']
   const headersTimeout = Math.min(requestTimeout, LONGEST_SILENCE_MS)
   const options: ServerOptions = {
+    ServerResponse: GuardedResponse,
     maxHeaderSize: MOST_HEAD_BYTES,
     requestTimeout,
     headersTimeout,
@@ -39,6 +40,7 @@ async function serverFor({ tls, limits }: ServerSettings): Promise<Server> {
   return https.createServer(secure).setTimeout(headersTimeout)
 }
 
+/** `serve` must not reject. */
 export async function openListener(
   settings: ServerSettings,
   log: Logger,
@@ -58,7 +60,6 @@ export async function openListener(
   server.on('drop', () => warn('refused a connection past server.limits.connections'))
   server.on('connection', (socket) => sockets.add(socket.once('close', () => sockets.delete(socket))))
   server.on('request', async (request, response) => {
-    for (const [name, value] of GUARD_HEADERS) response.setHeader(name, value)
     // Silence is the client's fault only while something waits for it: an answer may take minutes to work out.
     response.setTimeout(limits['slow-client'], () => {
       if (response.writableLength === 0) return
@@ -73,7 +74,8 @@ export async function openListener(
       })
     }
     requestCount++
-    await serve(request, response).finally(() => requestCount--)
+    await serve(request, response)
+    requestCount--
   })
 
   await once(server.listen(port, host), 'listening').catch((error: unknown) => {

@@ -2,6 +2,8 @@ import type { OutgoingHttpHeaders, ServerResponse } from 'node:http'
 import { stringifyValue } from '../changelog/values.ts'
 import { UpsinkError } from '../support/errors.ts'
 
+export const LINE_END = Buffer.from('\n')
+
 export class HttpError extends Error {
   readonly status: number
   readonly headers: Readonly<Record<string, string>>
@@ -15,7 +17,7 @@ export class HttpError extends Error {
 
 export function sendBytes(response: ServerResponse, status: number, json: Buffer): void {
   response.writeHead(status, { 'content-type': 'application/json', 'content-length': json.length + 1 })
-  response.end(Buffer.concat([json, Buffer.from('\n')]))
+  response.end(Buffer.concat([json, LINE_END]))
 }
 
 export function sendJson(response: ServerResponse, status: number, value: unknown): void {

@@ -3,8 +3,10 @@ import { keyJson } from '../changelog/key.ts'
 import { jsonLines, type ScanRange } from '../pipeline/table-reader.ts'
 import { timeMsOf } from '../reading/time-argument.ts'
 import { type KeyFacts, keysFromText } from '../service/key-values.ts'
-import { HttpError, sendBytes, sendLines } from './responses.ts'
+import { HttpError, sendBytes, sendJson, sendLines } from './responses.ts'
 import { type Request, type Route, required, sinkOf, wholeNumber } from './route.ts'
+
+const NO_ROW = 'There is no row with this key.'
 
 function timeIn({ query }: Request, name: string): number | undefined {
   return timeMsOf(query.get(name) ?? undefined, name)
@@ -16,7 +18,7 @@ function refuseParameter({ query }: Request, name: string): void {
 
 async function knownKeyFacts(request: Request): Promise<KeyFacts> {
   const facts = await sinkOf(request).table.keyFacts()
-  if (!facts) throw new HttpError(404, 'There is no row with this key.')
+  if (!facts) throw new HttpError(404, NO_ROW)
   return facts
 }
 
@@ -36,7 +38,8 @@ async function getRow(request: Request, keys: readonly Buffer[]): Promise<void> 
     const row = await sinkOf(request).table.get(key, asOfMs)
     if (row) return sendBytes(request.response, 200, row)
   }
-  throw new HttpError(404, 'There is no row with this key.')
+  // A miss is as usual as a hit, and making an Error would double its cost.
+  sendJson(request.response, 404, { error: NO_ROW })
 }
 
 async function getHistory(request: Request, keys: readonly Buffer[]): Promise<void> {

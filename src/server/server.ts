@@ -50,7 +50,7 @@ export async function listen(service: Request['service'], settings: ServerSettin
 /** A parameter that went unheeded would give an answer to another question. */
 function queryOf(search: string, { takes = [] }: Route): URLSearchParams {
   const query = new URLSearchParams(search)
-  for (const name of new Set(query.keys())) {
+  for (const name of search === '' ? [] : new Set(query.keys())) {
     if (!takes.includes(name))
       throw new HttpError(400, `There is no parameter ${name} here; there are: ${takes.join(', ') || 'none'}.`)
     if (!REPEATABLE.includes(name) && query.getAll(name).length > 1)
@@ -59,22 +59,23 @@ function queryOf(search: string, { takes = [] }: Route): URLSearchParams {
   return query
 }
 
+function fits(segments: readonly string[], pattern: readonly string[]): boolean {
+  const hasLength = pattern.at(-1) === '**' ? segments.length >= pattern.length : segments.length === pattern.length
+  return hasLength && pattern.every((part, i) => part[0] === '*' || part === segments[i])
+}
+
 function findRoute(method: string | undefined, path: string): { route: Route; parts: string[] } {
   const segments = path.split('/')
-  const found = PATTERNS.filter(({ pattern }) => {
-    const hasLength = pattern.at(-1) === '**' ? segments.length >= pattern.length : segments.length === pattern.length
-    return hasLength && pattern.every((part, i) => part.startsWith('*') || part === segments[i])
-  })
-  if (found.length === 0) throw new HttpError(404, 'There is no such route.')
-  const match = found.find(({ route }) => route.method === method)
+  const match = PATTERNS.find(({ route, pattern }) => route.method === method && fits(segments, pattern))
   if (!match) {
-    const methods = found.map(({ route }) => route.method)
+    const methods = PATTERNS.filter(({ pattern }) => fits(segments, pattern)).map(({ route }) => route.method)
+    if (methods.length === 0) throw new HttpError(404, 'There is no such route.')
     throw new HttpError(405, `This route takes ${methods.join(' or ')}.`, { allow: methods.join(', ') })
   }
   try {
     return {
       route: match.route,
-      parts: segments.filter((_, i) => (match.pattern[i] ?? '*').startsWith('*')).map(decodeURIComponent),
+      parts: segments.filter((_, i) => (match.pattern[i] ?? '*')[0] === '*').map(decodeURIComponent),
     }
   } catch {
     throw new HttpError(400, 'The path is not valid percent-encoded UTF-8.')

@@ -1,8 +1,8 @@
-import { NO_TYPES } from '../changelog/columns.ts'
 import { parseValue } from '../changelog/values.ts'
-import { decodeKey } from '../map/keys.ts'
+import { decodeKey, UNKNOWN_SHAPE } from '../map/keys.ts'
 import type { EntryView, Page, PageQuery, PartitionLostListener, Registration } from '../map/map.ts'
-import { PagePicker } from '../map/query/paging.ts'
+import { PagePicker, type RowPage } from '../map/query/paging.ts'
+import { NO_FACTS } from '../map/store/entry.ts'
 import type { TableRow } from '../outbox/host.ts'
 import { encodeKey, type Key } from '../service/key-values.ts'
 import type { Sink } from '../service/sink.ts'
@@ -21,14 +21,16 @@ export class TableMap {
 
   async page(query: PageQuery): Promise<Page<unknown>> {
     const { table, fed } = this.#sink
-    const shape = (await table.knownShape()) ?? { key: [], types: NO_TYPES }
-    const picker = new PagePicker<TableRow>(query, () => ({ shape, extractors: fed.extractors }))
-    for await (const rows of table.pages({ from: picker.firstKey, where: await fed.textOf(query.where) })) {
-      for (const { key, row } of rows) picker.offer({ key, row })
-      if (picker.isByKey && picker.isFull) break
-    }
-    const { rows, next } = picker.page()
+    const { rows, next } = await (fed.config ? fed.map.pageOfRows(query) : this.#scanForPage(query))
+    const shape = (await table.knownShape()) ?? UNKNOWN_SHAPE
     return { entries: rows.map(({ key, row }) => [decodeKey(shape, key) as Key, parseValue(row)]), next }
+  }
+
+  async #scanForPage(query: PageQuery): Promise<RowPage<TableRow>> {
+    const { table, fed } = this.#sink
+    const picker = new PagePicker<TableRow>(query, () => ({ shape: table.shape ?? UNKNOWN_SHAPE }))
+    await table.knownShape()
+    return picker.pick(table.pages({ from: picker.firstKey, where: await fed.textOf(query.where) }), true)
   }
 
   async getEntryView(key: Key): Promise<EntryView<unknown> | undefined> {
@@ -38,8 +40,7 @@ export class TableMap {
     const row = encoded && (await table.get(encoded))
     if (!row) return undefined
     const facts = fed.config && (await fed.map.getEntryView(key))
-    const none = { costBytes: 0, version: 0, ttlMs: 0, maxIdleMs: 0 } as EntryView<unknown>
-    return { ...none, ...facts, key: decodeKey(shape, encoded) as Key, value: parseValue(row) }
+    return { ...NO_FACTS, ...facts, key: decodeKey(shape, encoded) as Key, value: parseValue(row) }
   }
 
   async addPartitionLostListener(listener: PartitionLostListener): Promise<Registration> {

@@ -1,5 +1,5 @@
 import { type Observer, Subscription } from 'rxjs'
-import { NO_TYPES, type TableShape } from '../../changelog/columns.ts'
+import type { TableShape } from '../../changelog/columns.ts'
 import { isStringTag } from '../../changelog/key.ts'
 import { parseValue, type RowObject, type Value } from '../../changelog/values.ts'
 import type { ScanRange } from '../../pipeline/table-reader.ts'
@@ -9,36 +9,20 @@ import { UpsinkError } from '../../support/errors.ts'
 import type { RawEvent } from '../changes.ts'
 import type { MapConfig } from '../config/schema.ts'
 import { EmbeddedMap, registrationOf } from '../embedded-map.ts'
+import type { FollowOptions } from '../event-view.ts'
 import type { TableFeed } from '../feed.ts'
-import { decodeKey, idOf, keyOfId } from '../keys.ts'
+import { decodeKey, idOf, keyOfId, UNKNOWN_SHAPE } from '../keys.ts'
 import { loadMapExtensions, type MapEnvironment, type MapExtensions } from '../load.ts'
-import type { EntryFacts, EntryView, MapStats, PartitionLostListener, Registration, WritableMap } from '../map.ts'
-import type { FollowOptions, MapRow } from '../map-base.ts'
+import type { EntryView, MapStats, PartitionLostListener, Registration, WritableMap } from '../map.ts'
+import type { MapRow } from '../map-base.ts'
 import type { PagePicker } from '../query/paging.ts'
 import type { Predicate, Where } from '../query/predicate.ts'
 import { printWhere } from '../query/print.ts'
 import { toPredicate } from '../query/where.ts'
-import type { Entry } from '../store/entry.ts'
+import { type Entry, NO_FACTS } from '../store/entry.ts'
 import { LocalTable } from './local-table.ts'
 import { MemoryShare } from './memory-share.ts'
 import { TableEvents } from './table-events.ts'
-
-/** Of a table that has had no row. */
-const UNKNOWN_SHAPE: TableShape = { key: [], types: NO_TYPES }
-
-/** Of a row that is another instance's. */
-const NO_FACTS: EntryFacts = {
-  costBytes: 0,
-  version: 0,
-  hits: undefined,
-  creationTimeMs: undefined,
-  lastAccessTimeMs: undefined,
-  lastUpdateTimeMs: undefined,
-  lastStoredTimeMs: undefined,
-  expirationTimeMs: undefined,
-  ttlMs: 0,
-  maxIdleMs: 0,
-}
 
 const WRITES = [
   ...(['put', 'set', 'setAll', 'putIfAbsent', 'replace', 'replaceIfSame', 'remove', 'removeIfSame'] as const),

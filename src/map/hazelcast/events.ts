@@ -4,8 +4,8 @@ import type { Data } from '../../../connectors/hazelcast/library.ts'
 import type { Link, RawMap } from '../../../connectors/hazelcast/link.ts'
 import { UpsinkError } from '../../support/errors.ts'
 import type { RawEvent } from '../changes.ts'
+import type { FollowOptions } from '../event-view.ts'
 import { ENTRY_EVENT_TYPES, type EntryEventType, type Registration } from '../map.ts'
-import type { FollowOptions } from '../map-base.ts'
 import { dataOfKey, keyOfData, rowOfData } from './entries.ts'
 
 /** Members keep no events for a client that is away, so the observer is told by an error that some may be missing. */

@@ -11,6 +11,11 @@ interface Ranked<Row> {
   readonly row: Row
 }
 
+export interface RowPage<Row> {
+  readonly rows: Row[]
+  readonly next: string | undefined
+}
+
 /** An order by an attribute, and the place in it after which a page starts. */
 export interface Order {
   /** As `Attribute` names it. */
@@ -25,7 +30,7 @@ export interface Order {
  */
 export class PagePicker<Row extends TableRow> {
   /** Whether the page is in the order of the keys. */
-  readonly isByKey: boolean
+  readonly #isByKey: boolean
   readonly order: Order | undefined
   readonly #query: PageQuery
   readonly #context: () => QueryContext
@@ -45,7 +50,7 @@ export class PagePicker<Row extends TableRow> {
     this.#query = query
     this.#context = context
     const order = query.orderBy === undefined ? '' : printPath(parsePath(query.orderBy))
-    this.isByKey = order === '' && !query.descending
+    this.#isByKey = order === '' && !query.descending
     this.#cursorHead = idOf(Buffer.from(`${query.descending ? '-' : '+'}${order}\0`))
     this.#after = query.after === undefined ? undefined : this.#placeOfCursor(query.after)
     this.order = order === '' ? undefined : { attribute: order, isDescending: !!query.descending, after: this.#after }
@@ -63,15 +68,24 @@ export class PagePicker<Row extends TableRow> {
 
   /** No row with a lower key is wanted. */
   get firstKey(): Buffer | undefined {
-    return this.isByKey && this.#after !== undefined ? keyOfId(this.#after) : undefined
+    return this.#isByKey && this.#after !== undefined ? keyOfId(this.#after) : undefined
   }
 
   /** Whether it has a page, and knows that another follows. */
-  get isFull(): boolean {
+  get #isFull(): boolean {
     return this.#best.length > this.#query.size
   }
 
-  offer(row: Row): void {
+  /** Rows that come in key order are read only as far as a page in that order needs. */
+  async pick(pages: AsyncIterable<readonly Row[]>, areInKeyOrder: boolean): Promise<RowPage<Row>> {
+    for await (const rows of pages) {
+      for (const row of rows) this.#offer(row)
+      if (areInKeyOrder && this.#isByKey && this.#isFull) break
+    }
+    return this.#page()
+  }
+
+  #offer(row: Row): void {
     if (this.#query.orderBy !== undefined) this.#orderBy ??= new Attribute(this.#query.orderBy, this.#context())
     const rank = this.#orderBy?.ranks(subjectOf(row.key, row.row)).reduce((a, b) => (this.#isBefore(a, b) ? a : b))
     const place = (rank ?? '') + idOf(row.key)
@@ -82,10 +96,12 @@ export class PagePicker<Row extends TableRow> {
     if (this.#best.push({ place, row: kept }) > 2 * this.#query.size) this.#trim()
   }
 
-  page(): { rows: Row[]; next: string | undefined } {
+  #page(): RowPage<Row> {
     this.#trim()
     const page = this.#best.slice(0, this.#query.size)
-    const next = this.isFull ? keyOfId(this.#cursorHead + page[page.length - 1].place).toString('base64url') : undefined
+    const next = this.#isFull
+      ? keyOfId(this.#cursorHead + page[page.length - 1].place).toString('base64url')
+      : undefined
     return { rows: page.map(({ row }) => row), next }
   }
 

@@ -19,6 +19,20 @@ export interface Deadline extends Placed {
   dueMs: number
 }
 
+/** Of a row that is not in this process's memory. */
+export const NO_FACTS: EntryFacts = {
+  costBytes: 0,
+  version: 0,
+  hits: undefined,
+  creationTimeMs: undefined,
+  lastAccessTimeMs: undefined,
+  lastUpdateTimeMs: undefined,
+  lastStoredTimeMs: undefined,
+  expirationTimeMs: undefined,
+  ttlMs: 0,
+  maxIdleMs: 0,
+}
+
 /** V8 keeps a small integer inside its object, but would give each whole time a box, and each read a cache miss more. */
 const START_MS = Date.now()
 

@@ -1,13 +1,12 @@
 import { once } from 'node:events'
 import { readBody } from '../../../server/body.ts'
 import { sendEvents } from '../../../server/events.ts'
-import { HttpError, sendJson, sendLines } from '../../../server/responses.ts'
+import { HttpError, LINE_END, sendJson, sendLines } from '../../../server/responses.ts'
 import { type Request, type Route, required } from '../../../server/route.ts'
 import { hasCode } from '../../../support/errors.ts'
 import { embeddedMapOf } from '../map-of.ts'
 
 const MOST_SESSION_BYTES = 4096
-const LINE_END = Buffer.from('\n')
 
 const loadProtocol = () => import('../../../../connectors/upsink/protocol.ts')
 
