@@ -71,7 +71,8 @@ export async function followMark(context: ForwardingContext, lane: LaneProgress,
     progress.fill ??= 'add'
     log.warn('The destination has no mark of what was written, so it will be filled again')
   } else if (!isLeftOver(mark, lane, context)) {
-    if (!plan.acceptsAnyMark) await requireOwn(mark, context)
+    if (plan.vetMark) plan.vetMark(mark)
+    else await requireOwn(mark, context)
     progress.fill = 'level'
     log.warn(
       { sequence: mark.sequence },

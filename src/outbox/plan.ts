@@ -1,5 +1,5 @@
 import type { RetryPolicy } from '../support/backoff.ts'
-import type { Destination } from './destination.ts'
+import type { CommitStamp, Destination } from './destination.ts'
 import type { ChangeView } from './view.ts'
 
 export const MOST_LANES = 64
@@ -33,8 +33,8 @@ export interface DestinationPlan {
   readonly view?: ChangeView | undefined
   /** For one that holds more than the table does, and so is given only the changes from its first start on. */
   readonly isNeverFilled?: boolean | undefined
-  /** For one that no write can harm: a mark that the state cannot account for calls for a fill, and stops nothing. */
-  readonly acceptsAnyMark?: boolean | undefined
+  /** For one that no write can harm: a mark that the state cannot account for calls for a fill, unless this throws. */
+  readonly vetMark?: ((mark: CommitStamp) => void) | undefined
   /** What is written to, without the prefix. With another target it is a new destination. */
   readonly target: string
   /** Where the target is, without credentials. Stored changes follow it when it changes. */

@@ -3,6 +3,7 @@ import {
   defer,
   distinctUntilChanged,
   EMPTY,
+  filter,
   map,
   merge,
   Observable,
@@ -34,6 +35,17 @@ function commitsOfShard({ table }: LocalShard): Observable<TableCommit> {
       )
       .subscribe(subscriber)
   })
+}
+
+/** One that was sealed before, and is not durable yet, may have only some of its net changes. A read waits for it. */
+function wholeCommitsOf(local: LocalShard): Observable<TableCommit> {
+  return new Observable<TableCommit>((subscriber) => {
+    subscriber.add(local.table.recordNetChanges())
+    const { sealedSequence } = local.table.shard
+    return commitsOfShard(local)
+      .pipe(filter(({ sequence }) => sequence > sealedSequence))
+      .subscribe(subscriber)
+  }).pipe(catchError(() => EMPTY))
 }
 
 /**
@@ -78,13 +90,12 @@ export function feedOf(table: WholeTable, shards: Shards): TableFeed {
     isShared: shards.isShared,
     local: {
       covers: (key) => trusted(table.shardOf(key)) !== undefined,
-      commits$: served$.pipe(
-        switchMap((served) => merge(...served.map((shard) => commitsOfShard(shard).pipe(catchError(() => EMPTY))))),
-      ),
+      commits$: served$.pipe(switchMap((served) => merge(...served.map(wholeCommitsOf)))),
       moved$: served$.pipe(
         skip(1),
         map(() => undefined),
       ),
+      backlogEnd: () => (shards.isShared || shards.isReady ? undefined : shards.caughtUp().catch(() => undefined)),
       size: async () => (await Promise.all(table.localShards.map((shard) => shard.size()))).reduce((a, b) => a + b, 0),
       pages: (range) =>
         limitPages(mergePages(table.localShards.map(({ reader }) => reader.pages(range))), range?.limit),

@@ -322,6 +322,72 @@ describe('removals', () => {
     expect([await all(a, b), events]).toEqual([[{}, {}], []])
   })
 
+  /** Has a site remove a key, and then forget that. */
+  async function removeForGood(site: Site, clock: SkippingClock, ...others: Site[]) {
+    clock.skip(60_000)
+    await site.map.remove('k')
+    await settle(site, ...others)
+    const { state } = (site.map as any).keeper.durability.disk
+    clock.skip(3_600_000)
+    await soon(() => expect(state.value.inTouchAtMs).toBeDefined())
+    clock.skip(3_600_000)
+    await soon(() => expect(state.value.oldestTombstoneMs).toBeUndefined())
+  }
+
+  async function hourlySites() {
+    const [a, b] = await Site.some(2, { 'hot-restart': { enabled: true }, 'tombstone-ttl': '1h' })
+    const clock = new SkippingClock()
+    a.options = b.options = { clock }
+    await Promise.all([a.start({ b }), b.start()])
+    await a.map.set('k', 'first')
+    await settle(a, b)
+    return { a, b, clock }
+  }
+
+  test('once forgotten, are not undone by the older write of a site that only sends', async () => {
+    const { a, b, clock } = await hourlySites()
+    await a.map.pause('wan.b')
+    await a.map.set('k', 'old')
+    await removeForGood(b, clock)
+    await a.map.resume('wan.b')
+    await expect(a.map.delivered()).rejects.toThrow(/"k" was written before.*accept-old-copies/)
+    expect(await contents(b.map)).toEqual({})
+    await fetch(`${b.service.url}/maps/m/accept-old-copies`, { method: 'POST' })
+    await a.map.resume('wan.b')
+    await settle(a, b)
+    expect(await contents(b.map)).toEqual({ k: 'old' })
+  })
+
+  test('once forgotten, keep a target that is restored from before them from passing for current', async () => {
+    const { a, b, clock } = await hourlySites()
+    const copy = newDir()
+    copyAsIfKilled(b.dir, copy)
+    await removeForGood(a, clock, b)
+    b.dir = copy
+    await b.restart()
+    await soon(() => expect(a.map.status().destinations['wan.b'].lastError?.message).toMatch(/lacks removals/))
+    b.dir = newDir()
+    await b.restart()
+    await a.map.set('new', 1)
+    await a.map.resume('wan.b')
+    await settle(a, b)
+    expect(await contents(b.map)).toEqual({ new: 1 })
+  })
+
+  test('once forgotten, do not keep out the old entries of a new site, or those that a restart has lost', async () => {
+    const { a, b, clock } = await hourlySites()
+    const [c] = await Site.some(1)
+    await (await c.start()).map.set('of c', 1)
+    await a.map.set('of a', 1)
+    await removeForGood(b, clock, a)
+    await c.stop()
+    await settle(await c.start({ b }), b)
+    expect(await contents(b.map)).toEqual({ 'of a': 1, 'of c': 1 })
+    b.settings = {}
+    await b.restart()
+    await soon(async () => expect(await contents(b.map)).toMatchObject({ 'of a': 1, 'of c': 1 }))
+  })
+
   test("reach the listeners of an entry that only the target's store has", async () => {
     const [a, b] = await Site.some(2, {})
     b.settings = { 'map-store': { 'class-name': new NotingStore({ k: 1 }), 'initial-mode': 'EAGER' } }

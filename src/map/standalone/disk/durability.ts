@@ -59,7 +59,7 @@ export class Durability {
     const syncsCommits = config['hot-restart'].fsync || writesBehind(config, store) || hasTargets(config)
     const disk = await MapDisk.open({ sink: name, dir, budget, clock, syncsCommits })
     try {
-      const plans = await wanPlans(root, config, name, disk.sender)
+      const plans = await wanPlans(root, config, name, disk)
       if (plans.length > 0) disk.update({ isReplicated: true })
       const storeConfig = storeOf(config)
       if (writesBehind(config, store) || disk.state.value.hasBehind) {
@@ -97,8 +97,10 @@ export class Durability {
  * comes back could replace a later write that is still on its way.
  */
 async function forgetEntries(disk: MapDisk, config: MapConfig): Promise<void> {
-  disk.marks.value = {}
-  disk.marks.changed()
+  for (const document of [disk.marks, disk.authors]) {
+    document.value = {}
+    document.changed()
+  }
   for await (const page of disk.entries.pages()) {
     for (const { key, head } of page) disk.bury(key, 'dropped', hasTargets(config) ? head.version : undefined)
   }

@@ -1,6 +1,7 @@
 import { planOf, TRANSACTION } from '../../../../connectors/destinations.ts'
 import type { ForwardingRoot } from '../../../../connectors/destinations-config.ts'
 import { type MapOutlets, storeDestination, wanDestinations } from '../../../../connectors/destinations-of-maps.ts'
+import type { CommitStamp } from '../../../outbox/destination.ts'
 import type { DestinationPlan } from '../../../outbox/plan.ts'
 import type { ChangeView } from '../../../outbox/view.ts'
 import type { MapStoreConfig } from '../../config/map-store.ts'
@@ -8,6 +9,8 @@ import { unwrap, wrap } from '../envelope.ts'
 import { SOME_ROW, type StoreWriter } from '../store/backend.ts'
 import { createStoreDestination } from '../store/destination.ts'
 import type { Sieve } from '../wan/filters.ts'
+import { vetCopy } from '../wan/forgotten.ts'
+import type { MapDisk } from './map-disk.ts'
 import type { ChangeHead } from './records.ts'
 
 const SHARED = { redirects: new Map(), onError: 'stop' } as const
@@ -37,8 +40,9 @@ export async function wanPlans(
   root: ForwardingRoot,
   config: MapOutlets,
   map: string,
-  sender: string,
+  disk: MapDisk,
 ): Promise<DestinationPlan[]> {
+  const { sender } = disk
   const plans: DestinationPlan[] = []
   for (const settings of wanDestinations(config, root['wan-replication'])) {
     const { reference, target } = settings.options
@@ -47,7 +51,8 @@ export async function wanPlans(
     const connector = await wanConnector(reference, target, { map, sender, baseDir: root.baseDir ?? '.', view })
     // What the target has beyond this map's entries was evicted here, and is not to be deleted there.
     const destination = { ...connector.destination, rows: undefined }
-    plans.push({ ...planOf(root, settings, { ...connector, destination }, SHARED), acceptsAnyMark: true })
+    const vetMark = ({ timeMs }: CommitStamp): void => vetCopy(disk, target.url, timeMs)
+    plans.push({ ...planOf(root, settings, { ...connector, destination }, SHARED), vetMark })
   }
   return plans
 }
