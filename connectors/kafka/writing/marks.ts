@@ -11,6 +11,7 @@ import { onceLed } from '../client/retry.ts'
 import { scan } from '../reading/scan.ts'
 import { keyOf, payloadOf, readMessages } from '../records/record-reader.ts'
 import type { TopicPlan } from './topics.ts'
+import type { Transactions } from './transactions.ts'
 
 const VERSION = 1
 const FIRST_WINDOW_OFFSETS = 256
@@ -26,14 +27,29 @@ export function encodeMark(mark: string, output: TopicLayout): Buffer {
   return Buffer.from(JSON.stringify({ v: VERSION, topicId: output.id, partitions: output.partitions.length, mark }))
 }
 
-/** The lane's last committed mark, unless it describes an earlier topic of this name. Fence its writers first. */
+/** What the marks topic ends with for one lane. */
+interface Tail {
+  readonly committed: Message | undefined
+  /** Of the last transaction that wrote a mark. */
+  readonly outcome: 'commit' | 'abort' | 'open' | undefined
+}
+
+/** The lane's last committed mark, unless it describes an earlier topic of this name. */
 export async function readMark(
   cluster: Cluster,
+  transactions: Transactions,
   marks: Placement,
   key: Buffer,
   output: TopicLayout,
 ): Promise<string | undefined> {
-  const value = await lastCommitted(cluster, marks, key)
+  let tail = await readTail(cluster, marks, key)
+  if (tail.outcome === 'open' || (await hasOpenTransaction(cluster, output))) {
+    // The rows go the way that their mark went. A mark that went neither way is aborted, and its batch is sent again.
+    await transactions.writeMarkers([marks, ...output.partitions], tail.outcome === 'commit')
+    tail = await readTail(cluster, marks, key)
+  }
+  if (tail.outcome === 'open') throw new Error(`another writer is in a transaction on the mark ${key}`)
+  const value = tail.committed && payloadOf(tail.committed)
   if (!value) return undefined
   const stored = parseMark(value)
   if (!stored) {
@@ -61,14 +77,20 @@ function parseMark(value: Buffer): { topicId: string; partitions: number; mark: 
   }
 }
 
+async function hasOpenTransaction(cluster: Cluster, { partitions }: TopicLayout): Promise<boolean> {
+  const edges = () => Promise.all([cluster.offsets(partitions, 'stable'), cluster.offsets(partitions, 'end')])
+  const [stable, ends] = await onceLed(edges, cluster.signal)
+  return ends.some((end, i) => stable[i] < end)
+}
+
 /** Searches ever longer tails of the log, since a busy lane's mark is near the end. */
-async function lastCommitted(cluster: Cluster, placement: Placement, key: Buffer): Promise<Buffer | undefined> {
+async function readTail(cluster: Cluster, placement: Placement, key: Buffer): Promise<Tail> {
   const edges = () => Promise.all([cluster.offsets([placement], 'start'), cluster.offsets([placement], 'end')])
   const [[start], [end]] = await onceLed(edges, cluster.signal)
   for (let window = FIRST_WINDOW_OFFSETS; ; window *= 8) {
     const fromOffset = Math.max(start, end - window)
-    const found = await searchTail(cluster, placement, key, fromOffset, end)
-    if (found || fromOffset === start) return found && payloadOf(found)
+    const tail = await searchTail(cluster, placement, key, fromOffset, end)
+    if (tail.committed || fromOffset === start) return tail
   }
 }
 
@@ -82,15 +104,17 @@ async function searchTail(
   key: Buffer,
   fromOffset: number,
   toOffset: number,
-): Promise<Message | undefined> {
+): Promise<Tail> {
   const stretch = { placement, fromOffset, toOffset, isolationLevel: ISOLATION.readUncommitted }
   let committed: Message | undefined
+  let outcome: Tail['outcome']
   let open: { producerId: number; message: Message } | undefined
   for await (const page of scan(cluster, stretch)) {
     for (const batch of page.batches) {
       if (batch.isControl) {
         if (!batch.marker || open?.producerId !== batch.producerId) continue
         if (batch.marker === 'commit') committed = open.message
+        outcome = batch.marker
         open = undefined
         continue
       }
@@ -99,6 +123,5 @@ async function searchTail(
       else if (message) committed = message
     }
   }
-  if (open) throw new Error(`another writer is in a transaction on the mark ${key}`)
-  return committed
+  return { committed, outcome: open ? 'open' : outcome }
 }

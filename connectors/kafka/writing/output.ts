@@ -41,7 +41,7 @@ export async function connectOutput(
   if (marks && transactions) {
     requireCompacted(marks, 'marks')
     const [placement, key] = [marks.partitions[0], Buffer.from(JSON.stringify(lane))]
-    marking = { transactions, placement, key, stored: await readMark(cluster, placement, key, topic) }
+    marking = { transactions, placement, key, stored: await readMark(cluster, transactions, placement, key, topic) }
   }
   return new Output(cluster, topic, OUTPUT_FORMATS[options.format], { name: options.compression, codec }, marking)
 }

@@ -47,7 +47,7 @@ export class Transactions {
 
   /** Writes the loads in one transaction, and resolves once read_committed readers can see them. */
   async commit(loads: readonly Load[]): Promise<void> {
-    await this.#begin(loads)
+    await this.#begin(placementsOf(loads))
     try {
       await sendLoads(this.#cluster, loads, this.#producer)
     } catch (error) {
@@ -63,16 +63,29 @@ export class Transactions {
    * with UNAVAILABLE once the epoch is over, and only the next fence then settles whether the transaction counts.
    */
   async commitThroughOutages(loads: readonly Load[], outage: Outage): Promise<void> {
-    const step = (attempt: () => Promise<void>): Promise<void> => {
+    const step = async (attempt: () => Promise<void>): Promise<{ metOutage: boolean }> => {
       let tries = 0
-      return outage.outlast(async () => {
+      await outage.outlast(async () => {
         if (tries++ > 0) await this.#locate(loads)
         await attempt().catch((error: unknown) => Promise.reject(graded(error)))
       }, this.#cluster.signal)
+      return { metOutage: tries > 1 }
     }
-    await step(() => this.#begin(loads))
+    const begin = (): Promise<void> => this.#begin(placementsOf(loads))
+    await step(begin)
     await step(() => sendLoads(this.#cluster, this.#unacknowledged(loads), this.#producer))
-    await step(() => this.#end(true))
+    // See `writeMarkers` for why an end that met an outage is made again.
+    while ((await step(() => this.#end(true))).metOutage) await step(begin)
+  }
+
+  /**
+   * Ends, by an empty transaction, whatever this id has left open in these partitions. That should be nothing. But a
+   * coordinator that is killed as it ends a transaction can, on its next start, count it as ended without having written
+   * its markers (seen on Kafka 4.4). No timeout ends such a transaction, and read_committed readers stop at it for good.
+   */
+  async writeMarkers(placements: readonly Placement[], isCommit: boolean): Promise<void> {
+    await this.#begin(placements)
+    await this.#end(isCommit)
   }
 
   /** Where a batch of a committed transaction starts. */
@@ -102,11 +115,8 @@ export class Transactions {
     this.#coordinator = await this.#cluster.coordinator('transaction', this.#producer.transactionalId)
   }
 
-  async #begin(loads: readonly Load[]): Promise<void> {
-    const topics = byTopic(
-      loads.map(({ placement }) => placement),
-      ({ partition }) => partition,
-    )
+  async #begin(placements: readonly Placement[]): Promise<void> {
+    const topics = byTopic(placements, ({ partition }) => partition)
     await this.#call('AddPartitionsToTxn', { ...this.#producer, topics })
   }
 
@@ -122,6 +132,10 @@ export class Transactions {
     const attempt = () => link.call(name, fields, about(this.#producer.transactionalId))
     await onceSettled(COORDINATOR_BUSY, attempt, this.#cluster.signal)
   }
+}
+
+function placementsOf(loads: readonly Load[]): Placement[] {
+  return loads.map(({ placement }) => placement)
 }
 
 /** Tells the errors that no further try mends from those of an outage. */

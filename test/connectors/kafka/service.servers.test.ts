@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { mkdtempSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
@@ -13,6 +13,7 @@ import { eventually, Outside, unique } from './harness.ts'
 
 const CLI = fileURLToPath(new URL('../../../dist/src/cli/main.js', import.meta.url))
 const PARTITIONS = 4
+const MARKER_BYTES = 78
 
 /** One instance's config and state folder, and the processes that run on them. */
 class Instance {
@@ -190,6 +191,35 @@ test('the service rides out a broker that is killed under it, and SIGTERM ends i
   await job.expectEachChangeOnce()
   await server.process.stop()
   expect(await running.kill('SIGTERM')).toMatchObject({ code: 0, log: expect.not.stringContaining('"level":"error"') })
+})
+
+test('a transaction that the broker ended without its markers is ended again, with each change once', async () => {
+  const server = await startKafka()
+  onTestFinished(() => server.close())
+  const jobs = [await Job.on(server.brokers), await Job.on(server.brokers)]
+  const instances = await Promise.all(jobs.map(Instance.of))
+  for (const [i, job] of jobs.entries()) {
+    await job.produce(1000)
+    await instances[i].drain()
+  }
+
+  // The first job loses its output's markers, and the second its mark's too.
+  await server.process.stop()
+  for (const folder of [...jobs.flatMap(({ output }) => [0, 1, 2].map((i) => `${output}-${i}`)), 'upsink.marks-0']) {
+    const log = join(server.logDir, folder, '00000000000000000000.log')
+    truncateSync(log, statSync(log).size - MARKER_BYTES)
+  }
+  await server.process.start()
+
+  for (const [i, job] of jobs.entries()) {
+    await eventually(async () => {
+      const cluster = job.kafka.cluster()
+      const partitions = await cluster.partitions([job.output])
+      expect(await cluster.offsets(partitions, 'stable')).not.toEqual(await cluster.offsets(partitions, 'end'))
+    })
+    await instances[i].drain()
+    await job.expectEachChangeOnce()
+  }
 })
 
 test('a second instance is refused, also with --rebuild, and the first goes on undisturbed', async () => {
