@@ -11,6 +11,7 @@
 
 import { type FileHandle, open } from 'node:fs/promises'
 import { compress, uncompress } from 'snappy'
+import { VarintReader, viewOf } from '../support/bytes.ts'
 import { crc32 } from '../support/checksums.ts'
 import { messageOf, UpsinkError } from '../support/errors.ts'
 
@@ -20,6 +21,9 @@ const FIRST_LINE = Buffer.from(`${TITLE}${VERSION}\n`)
 const KINDS = ['head', 'records', 'end'] as const
 const CHECKSUM = 5
 const FRAME_HEADER_BYTES = 9
+const PIECE_BYTES = 4 * 2 ** 20
+/** Snappy's best is 64 bytes from three. */
+const MOST_INFLATION = 22
 
 export interface BackupHead {
   readonly sink: string
@@ -70,14 +74,21 @@ export async function* readBackup(path: string): AsyncGenerator<BackupPart> {
       const header = await readAt(file, at, FRAME_HEADER_BYTES)
       const end = at + FRAME_HEADER_BYTES + (header.length < FRAME_HEADER_BYTES ? 0 : header.readUInt32LE(1))
       if (end > facts.size) throw damaged(`it is cut short in the frame at byte ${at}`)
-      const payload = await readAt(file, at + FRAME_HEADER_BYTES, end - at - FRAME_HEADER_BYTES)
-      checksum = checksumOf(header, payload, checksum)
+      const start = at + FRAME_HEADER_BYTES
+      // A damaged length can be gigabytes, so a long frame is held only once it has passed.
+      const piece = await readAt(file, start, Math.min(PIECE_BYTES, end - start))
+      checksum = checksumOf(header, piece, checksum)
+      for (let next = start + PIECE_BYTES; next < end; next += PIECE_BYTES)
+        checksum = crc32(await readAt(file, next, Math.min(PIECE_BYTES, end - next)), checksum)
       if (checksum !== header.readUInt32LE(CHECKSUM)) throw damaged(`the frame at byte ${at} fails its checksum`)
       const kind = KINDS[header[0] - 1]
       if (!kind || (kind === 'head') !== (at === FIRST_LINE.length))
         throw damaged(`the frame at byte ${at} is misplaced`)
       if (kind === 'end' && end < facts.size) throw damaged(`it goes on after its end at byte ${end}`)
-      yield partOf(kind, (await uncompress(payload)) as Buffer)
+      const payload = end - start > PIECE_BYTES ? await readAt(file, start, end - start) : piece
+      yield await partOf(kind, payload).catch(() =>
+        Promise.reject(damaged(`the frame at byte ${at} cannot be unpacked`)),
+      )
       if (kind === 'end') return
       at = end
     }
@@ -86,7 +97,10 @@ export async function* readBackup(path: string): AsyncGenerator<BackupPart> {
   }
 }
 
-function partOf(kind: BackupPart['kind'], bytes: Buffer): BackupPart {
+async function partOf(kind: BackupPart['kind'], payload: Buffer): Promise<BackupPart> {
+  // A block starts with the size of what it holds.
+  if (new VarintReader(viewOf(payload), 0).next() > MOST_INFLATION * payload.length) throw new RangeError('too large')
+  const bytes = (await uncompress(payload)) as Buffer
   if (kind === 'records') return { kind, records: bytes }
   return kind === 'head' ? { kind, head: JSON.parse(bytes.toString()) } : { kind, end: JSON.parse(bytes.toString()) }
 }

@@ -8,6 +8,8 @@ const MIB = 2 ** 20
 const WATCHFUL_FROM_BYTES = 130 * MIB
 const MOST_GARBAGE_BYTES = 16 * MIB
 const WATCH_EVERY_MS = 40
+/** While buffers hardly come or go, as in an idle service. */
+const CALM_WATCH_EVERY_MS = 400
 
 /** Call it once the modules are loaded, since a changed flag voids V8's code cache. */
 export function tuneProcess(budgetBytes: number): void {
@@ -20,8 +22,12 @@ export function tuneProcess(budgetBytes: number): void {
 function collectBuffersPast(residentBytes: number): void {
   let collect: (() => void) | undefined
   let leastBytes = Number.POSITIVE_INFINITY
+  let [lastBytes, calmWatches] = [0, 0]
   const watch = (): void => {
     const bufferBytes = getHeapStatistics().external_memory
+    calmWatches = Math.abs(bufferBytes - lastBytes) < MIB / 4 ? calmWatches + 1 : 0
+    lastBytes = bufferBytes
+    setTimeout(watch, calmWatches * WATCH_EVERY_MS > CALM_WATCH_EVERY_MS ? CALM_WATCH_EVERY_MS : WATCH_EVERY_MS).unref()
     leastBytes = Math.min(leastBytes, bufferBytes)
     if (bufferBytes < leastBytes + MOST_GARBAGE_BYTES || process.memoryUsage.rss() < residentBytes) return
     if (!collect) setFlagsFromString('--expose-gc')
@@ -29,5 +35,5 @@ function collectBuffersPast(residentBytes: number): void {
     collect()
     leastBytes = Number.POSITIVE_INFINITY
   }
-  setInterval(watch, WATCH_EVERY_MS).unref()
+  watch()
 }

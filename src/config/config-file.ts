@@ -1,29 +1,28 @@
-import { readFile } from 'node:fs/promises'
+import { createReadStream } from 'node:fs'
 import { dirname, resolve } from 'node:path'
+import { buffer } from 'node:stream/consumers'
 import {
   type Document,
-  isAlias,
   isMap,
   isNode,
   isPair,
   isScalar,
   isSeq,
   LineCounter,
-  parseDocument,
+  type Pair,
   type Scalar,
   visit,
+  type YAMLMap,
 } from 'yaml'
 import { adoptHazelcastLayout } from '../map/config/hazelcast-layout.ts'
 import { messageOf, UpsinkError } from '../support/errors.ts'
 import { checkConfig, describeProblem, type ParsedConfig, type Problem } from './schema.ts'
+import { type Finding, offsetOf, parseYaml, replaceAliases, withoutQuote } from './yaml-document.ts'
 
 const MOST_CONFIG_BYTES = 16 * 2 ** 20
-const VARIABLE = /\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}|\$\{/g
-
-interface Finding {
-  readonly offset: number
-  readonly text: string
-}
+/** A file with more problems is hardly a config. */
+const MOST_LISTED = 1000
+const VARIABLE = /\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}|\$\{[^}]*/g
 
 /** The part of a config that a command needs. */
 export interface ConfigView {
@@ -45,44 +44,51 @@ export async function loadConfigFile(
 ): Promise<ParsedConfig> {
   const view = { ...WHOLE, ...given }
   const lineCounter = new LineCounter()
-  const document = parseDocument(await readText(path), { lineCounter, prettyErrors: false, merge: true })
-  const refusal = (findings: Finding[]): UpsinkError => {
-    const lines = findings
-      .sort((a, b) => a.offset - b.offset)
-      .map(({ offset, text }) => {
-        const { line, col } = lineCounter.linePos(offset)
-        return `${path}:${line}:${col}: ${text}`
-      })
-    return new UpsinkError('CONFIG', [...new Set(lines)].join('\n'))
+  const refusal = (findings: Finding[]): UpsinkError => new UpsinkError('CONFIG', listed(findings, path, lineCounter))
+  const orRefused = <T>(work: () => T): T => {
+    try {
+      return work()
+    } catch (error) {
+      throw new UpsinkError('CONFIG', `${path}:1:1: ${withoutQuote(error)}`)
+    }
   }
-  const syntax = [...document.errors, ...document.warnings]
-  if (syntax.length > 0)
-    throw refusal(syntax.map(({ pos, code, message }) => ({ offset: pos[0], text: yamlCause(code, message) })))
+  const text = await readText(path)
+  const { document, findings } = orRefused(() => parseYaml(text, lineCounter))
+  if (findings.length > 0) throw refusal(findings)
 
   adoptHazelcastLayout(document)
   const { expanded, unset } = expandVariables(document, environment, view)
-  const check = (): ReturnType<typeof checkConfig> => {
-    try {
-      return checkConfig(view.of(document.toJS({ maxAliasCount: 10_000 }) ?? {}), dirname(resolve(path)))
-    } catch (error) {
-      throw refusal([{ offset: 0, text: withoutQuote(messageOf(error)) }])
-    }
-  }
+  orRefused(() => replaceAliases(document))
+  const check = (): ReturnType<typeof checkConfig> =>
+    orRefused(() => checkConfig(view.of(document.toJS() ?? {}), dirname(resolve(path))))
+  const locate = locatorIn(document)
   let result = check()
-  if ('problems' in result && retype(document, result.problems, expanded)) result = check()
+  if ('problems' in result && retype(locate, result.problems, expanded)) result = check()
   const problems = 'problems' in result ? result.problems : ((await view.needs?.(result.config)) ?? [])
   if ('config' in result && problems.length + unset.size === 0) return result.config
   throw refusal([
-    ...[...unset].flatMap(([node, causes]) => causes.map((text) => ({ offset: node.range?.[0] ?? 0, text }))),
+    ...[...unset].flatMap(([node, causes]) => [...causes].map((cause) => ({ offset: offsetOf(node), text: cause }))),
     ...problems
-      .filter((problem) => !unset.has(locate(document, problem.path).value as Scalar))
-      .map((problem) => ({ offset: locate(document, problem.path).offset, text: describeProblem(problem) })),
+      .filter((problem) => !unset.has(locate(problem.path).value as Scalar))
+      .map((problem) => ({ offset: locate(problem.path).offset, text: describeProblem(problem) })),
   ])
+}
+
+function listed(findings: Finding[], path: string, lineCounter: LineCounter): string {
+  const all = findings
+    .sort((a, b) => a.offset - b.offset)
+    .map(({ offset, text }) => {
+      const { line, col } = lineCounter.linePos(offset)
+      return `${path}:${line}:${col}: ${text}`
+    })
+  const lines = [...new Set(all)]
+  const rest = lines.splice(MOST_LISTED)
+  return [...lines, ...(rest.length > 0 ? [`And ${rest.length} more.`] : [])].join('\n')
 }
 
 async function readText(path: string): Promise<string> {
   try {
-    const bytes = await readFile(path)
+    const bytes = await buffer(createReadStream(path, { end: MOST_CONFIG_BYTES }))
     if (bytes.length > MOST_CONFIG_BYTES) throw new Error(`it is larger than the limit of ${MOST_CONFIG_BYTES} bytes`)
     // YAML counts a lone CR as a line break, and the parser does not.
     return new TextDecoder('utf-8', { fatal: true }).decode(bytes).replace(/\r\n?/g, '\n')
@@ -94,24 +100,14 @@ async function readText(path: string): Promise<string> {
   }
 }
 
-/** The parser's own message may quote the text at fault, which may be a secret. */
-function withoutQuote(message: string): string {
-  return message.replace(/: .*$/s, '')
-}
-
-function yamlCause(code: string, message: string): string {
-  const cause = `not valid YAML: ${withoutQuote(message)}`
-  return code === 'UNEXPECTED_TOKEN' ? `${cause} (inside { } or [ ], put a value with a variable in quotes)` : cause
-}
-
 /** Works on parsed values, so that a variable's text is never read as YAML. */
 function expandVariables(
   document: Document,
   environment: NodeJS.ProcessEnv,
   view: ConfigView,
-): { expanded: Set<Scalar>; unset: Map<Scalar, string[]> } {
+): { expanded: Set<Scalar>; unset: Map<Scalar, Set<string>> } {
   const expanded = new Set<Scalar>()
-  const unset = new Map<Scalar, string[]>()
+  const unset = new Map<Scalar, Set<string>>()
   visit(document, {
     Scalar(role, node, ancestors) {
       if (role === 'key' || typeof node.value !== 'string') return
@@ -125,7 +121,7 @@ function expandVariables(
         const cause = name
           ? `the variable ${name} is not set`
           : 'expected a variable\'s name and "}"; double the "$" to keep it as text'
-        unset.set(node, [...(unset.get(node) ?? []), cause])
+        unset.set(node, (unset.get(node) ?? new Set<string>()).add(cause))
         return ''
       })
     },
@@ -134,10 +130,10 @@ function expandVariables(
 }
 
 /** A variable gives text. It is read as a number or a boolean only where the setting asks for one. */
-function retype(document: Document, problems: readonly Problem[], expanded: ReadonlySet<Scalar>): boolean {
+function retype(locate: Locate, problems: readonly Problem[], expanded: ReadonlySet<Scalar>): boolean {
   let hasChanged = false
   for (const { path } of problems.filter(({ expected }) => expected !== 'string')) {
-    const { value: node } = locate(document, path)
+    const { value: node } = locate(path)
     if (!isScalar(node) || !expanded.has(node) || !/^(true|false|-?(0|[1-9]\d*)(\.\d+)?)$/.test(String(node.value)))
       continue
     node.value = JSON.parse(String(node.value))
@@ -146,17 +142,27 @@ function retype(document: Document, problems: readonly Problem[], expanded: Read
   return hasChanged
 }
 
-/** The node at a path, and the place of the deepest part of the path that the file has. */
-function locate(document: Document, path: readonly PropertyKey[]): { value: unknown; offset: number } {
-  let value: unknown = document.contents
-  let offset = document.contents?.range?.[0] ?? 0
-  for (const step of path) {
-    const parent = isAlias(value) ? value.resolve(document) : value
-    const pair = isMap(parent) ? parent.items.find(({ key }) => isScalar(key) && String(key.value) === step) : undefined
-    value = isSeq(parent) ? parent.items[step as number] : pair?.value
-    const marker = pair?.key ?? value
-    if (!isNode(marker)) break
-    offset = marker.range?.[0] ?? offset
+/** Gives the node at a path, and the place of the deepest part of the path that the file has. */
+type Locate = (path: readonly PropertyKey[]) => { value: unknown; offset: number }
+
+function locatorIn({ contents }: Document): Locate {
+  const indexes = new Map<YAMLMap, Map<PropertyKey, Pair>>()
+  const pairIn = (map: YAMLMap, step: PropertyKey): Pair | undefined => {
+    const index =
+      indexes.get(map) ?? new Map(map.items.map((pair) => [String(isScalar(pair.key) && pair.key.value), pair]))
+    indexes.set(map, index)
+    return index.get(step)
   }
-  return { value, offset }
+  return (path) => {
+    let value: unknown = contents
+    let offset = offsetOf(contents)
+    for (const step of path) {
+      const pair = isMap(value) ? pairIn(value, step) : undefined
+      value = isSeq(value) ? value.items[step as number] : pair?.value
+      const marker = pair?.key ?? value
+      if (!isNode(marker)) break
+      offset = offsetOf(marker)
+    }
+    return { value, offset }
+  }
 }

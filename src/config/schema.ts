@@ -84,6 +84,8 @@ function problemsOf(issue: z.core.$ZodIssue): Problem[] {
 }
 
 const UNKNOWN_KEY = 'unknown key'
+/** Looking behind a problem costs a copy of the config, and with this many there is enough to mend. */
+const MOST_LOOKED_BEHIND = 100
 
 function crossProblems(config: ParsedConfig): Problem[] {
   const problems: Problem[] = checkForwarding(config)
@@ -92,14 +94,10 @@ function crossProblems(config: ParsedConfig): Problem[] {
     problems.push({ path: ['kafka'], message: 'expected the brokers that the sinks read from, but it is missing' })
   const cachesProblem = segmentCachesProblem(config.state['segment-caches'], config.state.memory)
   if (cachesProblem) problems.push({ path: ['state', 'segment-caches'], message: cachesProblem })
-  for (const name of Object.keys(config.maps)) {
-    if (
-      [...names, ...Object.keys(config.maps)].filter((other) => other.toLowerCase() === name.toLowerCase()).length > 1
-    )
-      problems.push({ path: ['maps', name], message: 'a sink or another map has this name, in one case or another' })
-  }
+  const taken = new Set<string>()
+  const isTaken = (name: string): boolean => taken.size === taken.add(name.toLowerCase()).size
   for (const [name, sink] of Object.entries(config.sinks)) {
-    if (names.find((other) => other.toLowerCase() === name.toLowerCase()) !== name) {
+    if (isTaken(name)) {
       problems.push({
         path: ['sinks', name],
         message: "two sinks' names differ only in case, as their folders may not",
@@ -110,6 +108,8 @@ function crossProblems(config: ParsedConfig): Problem[] {
       problems.push({ path: ['sinks', name, 'dead-letters', 'topic'], message: "this topic is the sink's own source" })
     }
   }
+  for (const name of Object.keys(config.maps).filter(isTaken))
+    problems.push({ path: ['maps', name], message: 'a sink or another map has this name, in one case or another' })
   return problems
 }
 
@@ -154,7 +154,7 @@ export function checkConfig(
     return problems.length > 0 ? { problems } : { config }
   }
   const found = error.issues.flatMap(problemsOf)
-  const all = [...found, ...hiddenProblems(given, found)]
+  const all = found.length > MOST_LOOKED_BEHIND ? found : [...found, ...hiddenProblems(given, found)]
   return { problems: [...new Map(all.map((problem) => [describeProblem(problem), problem])).values()] }
 }
 
