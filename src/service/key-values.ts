@@ -1,6 +1,6 @@
 import type { TableShape } from '../changelog/columns.ts'
 import { isJson } from '../changelog/json-reader.ts'
-import { encodeKeyPart, writeKeyPart } from '../changelog/key.ts'
+import { writeKeyPart } from '../changelog/key.ts'
 import { canonicalNumber, ExactNumber, stringifyValue } from '../changelog/values.ts'
 import type { Catalog } from '../materializer/catalog.ts'
 import { ByteWriter } from '../support/bytes.ts'
@@ -40,17 +40,22 @@ function isDecimal(shape: TableShape, column: number): boolean {
 
 const [json, encoded] = [new ByteWriter(), new ByteWriter()]
 
+const NO_COLUMNS: Buffer = Buffer.alloc(0)
+const WHOLE_NUMBER = /^[1-9]\d*$/
+
+function appendColumn(valueJson: string, isDecimalColumn: boolean): void {
+  json.length = 0
+  json.text(valueJson)
+  writeKeyPart(json.bytes, json.view, 0, json.length, isDecimalColumn, encoded)
+}
+
 /** Encodes a key as the library takes it. With `isPrefix`, its first columns are enough. */
 export function encodeKey(shape: TableShape, key: Key, isPrefix: boolean): Buffer {
   const given = columnValues(shape, key)
   const count = given.includes(undefined) ? given.indexOf(undefined) : given.length
   checkCount(shape, count, isPrefix)
-  json.length = encoded.length = 0
-  for (let column = 0; column < count; column++) {
-    const start = json.length
-    json.text(stringifyValue(given[column]))
-    writeKeyPart(json.bytes, json.view, start, json.length, isDecimal(shape, column), encoded)
-  }
+  encoded.length = 0
+  for (let column = 0; column < count; column++) appendColumn(stringifyValue(given[column]), isDecimal(shape, column))
   return encoded.copy()
 }
 
@@ -68,17 +73,24 @@ function columnValues({ key: columns }: TableShape, key: Key): readonly unknown[
  */
 export function keysFromText({ shape, isStringKey }: KeyFacts, texts: readonly string[], isPrefix: boolean): Buffer[] {
   checkCount(shape, texts.length, isPrefix)
-  let keys = [Buffer.alloc(0)]
+  let keys = [NO_COLUMNS]
   for (const [column, text] of texts.entries()) {
     const readings = readingsOf(text, isStringKey?.[column])
     if (isPrefix && isStringKey?.[column] === false && readings.length === 1) {
       const cause = `The key column ${shape.key[column]} holds no strings, and ${readings[0]} is no number.`
       throw new UpsinkError('CONFIG', cause)
     }
-    const parts = readings
-      .slice(0, texts.length > MOST_AMBIGUOUS_COLUMNS ? 1 : 2)
-      .map((reading) => encodeKeyPart(reading, isDecimal(shape, column)))
-    keys = keys.flatMap((key) => parts.map((part) => Buffer.concat([key, part])))
+    if (texts.length > MOST_AMBIGUOUS_COLUMNS) readings.length = 1
+    const longer: Buffer[] = []
+    for (const key of keys) {
+      for (const reading of readings) {
+        encoded.length = 0
+        encoded.buffer(key)
+        appendColumn(reading, isDecimal(shape, column))
+        longer.push(encoded.copy())
+      }
+    }
+    keys = longer
   }
   return keys
 }
@@ -86,6 +98,7 @@ export function keysFromText({ shape, isStringKey }: KeyFacts, texts: readonly s
 /** As JSON, the likelier first. */
 function readingsOf(text: string, isStringColumn: boolean | undefined): string[] {
   const asString = JSON.stringify(text)
+  if (WHOLE_NUMBER.test(text) && !isStringColumn) return [text, asString]
   // JSON has no leading zeros, but people write them.
   const asJson = (isStringColumn === false && canonicalNumber(text)) || text
   if (asJson.trim() !== asJson || !isJson(Buffer.from(asJson))) return [asString]
