@@ -2,6 +2,8 @@ import type { Applier, Fault } from './applier.ts'
 import type { Table } from './table.ts'
 
 const TICK_MS = 1000
+/** For a table that has only checkpoints and held messages to look after, which both wait for a minute. */
+const SLOW_TICK_MS = 15_000
 const WAITING_TICK_MS = 50
 /** While the source is behind, the other half of an update may simply not have been read yet. */
 const EXTRA_WAIT_WHEN_BEHIND_MS = 10_000
@@ -35,9 +37,13 @@ export class Upkeep {
 
   start(onFailure: (error: unknown) => void): void {
     this.#onFailure = onFailure
+    const { settings, receiver } = this.#table
+    const tickMs = receiver
+      ? TICK_MS
+      : Math.min(SLOW_TICK_MS, Math.max(TICK_MS, (settings.ttlMs ?? Number.POSITIVE_INFINITY) / 10))
     this.#spawn(async () => {
       for (;;) {
-        await this.#sleep(TICK_MS)
+        await this.#sleep(tickMs)
         this.#table.shard.checkpointIfDue()
         await this.#expireIfDue()
         await this.#answerRollCall()
