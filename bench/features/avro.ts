@@ -32,11 +32,19 @@ const FLAT_JSON: Encoding = {
   format: 'debezium-flat-json',
   writer: () => ({ value: (event) => JSON.stringify(flatRow(event)) }),
 }
-const PAIRS = [
-  ['full envelope', SPELLINGS.avro, SPELLINGS.envelope],
-  ['bare envelope', SPELLINGS['bare-avro'], SPELLINGS.debezium],
-  ['flattened', FLAT_AVRO, FLAT_JSON],
-] as const
+const { avro: AVRO, envelope: JSON_ENVELOPE } = SPELLINGS
+/** With the share of the messages that each takes, which is less where they are large. */
+const PAIRS: [name: string, avro: Encoding, json: Encoding, shape: keyof typeof SHAPES, share: number][] = [
+  ['full envelope', AVRO, JSON_ENVELOPE, 'orders', 1],
+  ['bare envelope', SPELLINGS['bare-avro'], SPELLINGS.debezium, 'orders', 1],
+  ['flattened', FLAT_AVRO, FLAT_JSON, 'orders', 1],
+  ['string keys', AVRO, JSON_ENVELOPE, 'string-key', 0.5],
+  ['non-ASCII text', AVRO, JSON_ENVELOPE, 'non-ascii', 0.5],
+  ['nested values', AVRO, JSON_ENVELOPE, 'nested', 0.5],
+  ['sixty columns', AVRO, JSON_ENVELOPE, 'sixty-columns', 0.2],
+  // Only with its schema does JSON carry the same types.
+  ['decimals and times', AVRO, SPELLINGS.schema, 'typed', 0.2],
+]
 
 /** Writes the messages, and gives a function that times one run on them. */
 function trialOf({ format, writer: writerOf }: Encoding, shape: Shape, messageCount: number): () => Promise<number> {
@@ -64,8 +72,8 @@ function trialOf({ format, writer: writerOf }: Encoding, shape: Shape, messageCo
 
 export async function run({ scale }: { scale: number }): Promise<Figure[]> {
   const figures: Figure[] = []
-  for (const [name, ...spellings] of PAIRS) {
-    const trials = spellings.map((spelling) => trialOf(spelling, SHAPES.orders, MESSAGES * scale))
+  for (const [name, ours, theirs, shape, share] of PAIRS) {
+    const trials = [ours, theirs].map((encoding) => trialOf(encoding, SHAPES[shape], MESSAGES * scale * share))
     const [value, asJson] = await bestRates(...trials)
     figures.push({ name: `Avro, ${name}`, value, unit: RATE_UNIT, peer: { name: 'JSON', value: asJson } })
   }

@@ -1,8 +1,7 @@
-import { isUtf8 } from 'node:buffer'
 import { HASH_SEED, hashBytes, mixHash, viewOf } from '../support/bytes.ts'
 import { badData, type UpsinkError } from '../support/errors.ts'
 import { LIMITS } from '../support/limits.ts'
-import { unescapeJson } from './json-strings.ts'
+import { requireUtf8, unescapeJson } from './json-strings.ts'
 
 export const QUOTE = 0x22
 export const COMMA = 0x2c
@@ -231,7 +230,7 @@ export class JsonScanner {
   }
 
   #requireUtf8(): void {
-    if (!isUtf8(this.bytes.subarray(this.start, this.end))) throw badData('not valid UTF-8')
+    requireUtf8(this.view, this.start, this.end)
     this.#isKnownUtf8 = true
   }
 

@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer'
 import { ByteWriter } from '../support/bytes.ts'
 import { badData } from '../support/errors.ts'
 
@@ -80,6 +81,11 @@ function writeCodePoint(point: number, out: Buffer, start: number): number {
   out[at++] = (0xff80 >> following) | (point >> (6 * following))
   for (let shift = 6 * (following - 1); shift >= 0; shift -= 6) out[at++] = 0x80 | ((point >> shift) & 0x3f)
   return at
+}
+
+export function requireUtf8(view: DataView, start: number, end: number): void {
+  // A plain array is made in half the time that a Buffer is.
+  if (!isUtf8(new Uint8Array(view.buffer, view.byteOffset + start, end - start))) throw badData('not valid UTF-8')
 }
 
 /** Whether the text of a JSON string, between its quotes, has a backslash. */

@@ -1,9 +1,10 @@
 import { CLOSE_OBJECT, fieldHash, JsonScanner, OPEN_OBJECT } from '../../../src/changelog/json-scanner.ts'
+import { requireUtf8 } from '../../../src/changelog/json-strings.ts'
 import { FIELD_WIDTH, Name } from '../../../src/changelog/row.ts'
 import { noteField } from '../../../src/changelog/row-tape.ts'
 import type { ByteWriter } from '../../../src/support/bytes.ts'
 import { type AvroBytes, badLength, choiceAt, countAt, lastCount, NEVER_NULL, nullByteOf } from './bytes.ts'
-import { requireUtf8, type Transcode, transcodeInteger, transcodeString, writeEscaped } from './json-writing.ts'
+import { type Transcode, transcodeInteger, transcodeString, writeEscaped } from './json-writing.ts'
 import { lastPut, putInteger, putText, putUnits, SPARE_BYTES, unitsOf } from './putting.ts'
 import { type AvroField, type AvroSchema, splitNull } from './schema.ts'
 

@@ -1,15 +1,11 @@
-import { isUtf8 } from 'node:buffer'
-import { JsonScanner, QUOTE } from '../../../src/changelog/json-scanner.ts'
-import { type ByteWriter, sliceOf } from '../../../src/support/bytes.ts'
-import { badData } from '../../../src/support/errors.ts'
+import { BACKSLASH, JsonScanner, QUOTE } from '../../../src/changelog/json-scanner.ts'
+import { requireUtf8 } from '../../../src/changelog/json-strings.ts'
+import type { ByteWriter } from '../../../src/support/bytes.ts'
 import { writeAscii } from '../types/digits.ts'
 import type { AvroBytes } from './bytes.ts'
 import { lastPut, putInteger, putText, SPARE_BYTES } from './putting.ts'
 
-const ESCAPES = Array.from({ length: 0x80 }, (_, byte) => {
-  const spelled = JSON.stringify(String.fromCharCode(byte)).slice(1, -1)
-  return spelled.length > 1 ? spelled : undefined
-})
+const ESCAPES = Array.from({ length: 0x80 }, (_, byte) => JSON.stringify(String.fromCharCode(byte)).slice(1, -1))
 
 /** Takes one Avro value, writes the JSON that a row holds for it, and gives the hash that a scan of that would. */
 export type Transcode = (avro: AvroBytes, out: ByteWriter, depth: number) => number
@@ -50,23 +46,22 @@ export function writeJsonString(from: DataView, start: number, end: number, out:
   return hash
 }
 
-export function requireUtf8(view: DataView, start: number, end: number): void {
-  if (!isUtf8(sliceOf(view, start, end))) throw badData('not valid UTF-8')
-}
-
 export function writeEscaped(from: DataView, start: number, end: number, out: ByteWriter): void {
-  out.byte(QUOTE)
-  let plainFrom = start
+  let to = out.reserve(end - start + 2)
+  let { bytes } = out
+  bytes[to++] = QUOTE
   for (let at = start; at < end; at++) {
     const byte = from.getUint8(at)
-    const escaped = byte < 0x80 ? ESCAPES[byte] : undefined
-    if (escaped === undefined) continue
-    out.range(from, plainFrom, at)
-    writeAscii(escaped, out)
-    plainFrom = at + 1
+    if (byte >= 0x20 && byte !== QUOTE && byte !== BACKSLASH) {
+      bytes[to++] = byte
+      continue
+    }
+    out.length = to
+    writeAscii(ESCAPES[byte], out)
+    to = out.reserve(end - at)
+    bytes = out.bytes
   }
-  out.range(from, plainFrom, end)
-  out.byte(QUOTE)
+  bytes[to] = QUOTE
 }
 
 /** JSON has no NaN or infinity, so they are strings, as Kafka Connect writes them. */

@@ -1,10 +1,12 @@
-import { QUOTE } from '../../../src/changelog/json-scanner.ts'
+import { MINUS, QUOTE } from '../../../src/changelog/json-scanner.ts'
 import type { ByteWriter } from '../../../src/support/bytes.ts'
 import { badData } from '../../../src/support/errors.ts'
-import { writeAscii } from './digits.ts'
+import { writeAscii, writeInteger } from './digits.ts'
 
 /** More than any database's decimal holds; Postgres stops at 147,455. */
 const MOST_DIGITS = 200_000
+const POINT = 0x2e
+const ZERO = 0x30
 const NUMBER = /^([+-]?)(?=\.?\d)(\d*)(?:\.(\d*))?(?:e([+-]?\d+))?$/i
 const NOT_FINITE = new Map([
   ['nan', 'NaN'],
@@ -19,11 +21,17 @@ export function writeUnscaled(bytes: Buffer, start: number, end: number, scale: 
   const length = end - start
   if (length === 0) throw badData('a decimal has no bytes')
   if (length > MOST_DIGITS / 2) throw tooManyDigits()
-  let unscaled: number | bigint = (bytes[start] << 24) >> 24
-  if (length <= 6) for (let at = start + 1; at < end; at++) unscaled = unscaled * 256 + bytes[at]
-  else unscaled = BigInt.asIntN(8 * length, BigInt(`0x${bytes.toString('hex', start, end)}`))
-  const isNegative = unscaled < 0
-  writeDigits(isNegative, String(isNegative ? -unscaled : unscaled), scale, out)
+  const isNegative = bytes[start] >= 0x80
+  const first = open(isNegative, out)
+  if (length <= 6) {
+    let unscaled = (bytes[start] << 24) >> 24
+    for (let at = start + 1; at < end; at++) unscaled = unscaled * 256 + bytes[at]
+    writeInteger(Math.abs(unscaled), out)
+  } else {
+    const unscaled = BigInt.asIntN(8 * length, BigInt(`0x${bytes.toString('hex', start, end)}`))
+    writeAscii(String(isNegative ? -unscaled : unscaled), out)
+  }
+  closeScaled(first, scale, out)
 }
 
 /** Writes a number's text as a JSON string with no exponent and `scale` decimals, or more where it needs them. */
@@ -57,21 +65,31 @@ export function notFinite(text: string): string | undefined {
 }
 
 function writeDigits(isNegative: boolean, digits: string, scale: number, out: ByteWriter): void {
+  const first = open(isNegative, out)
+  writeAscii(digits, out)
+  closeScaled(first, scale, out)
+}
+
+/** Gives where the digits go. */
+function open(isNegative: boolean, out: ByteWriter): number {
+  out.byte(QUOTE)
+  if (isNegative) out.byte(MINUS)
+  return out.length
+}
+
+/** Divides the digits that have been written since `first` by 10^scale, and ends the string. */
+function closeScaled(first: number, scale: number, out: ByteWriter): void {
   if (!Number.isInteger(scale) || Math.abs(scale) > MOST_DIGITS) throw tooManyDigits()
-  const zerosBefore = Math.max(0, scale + 1 - digits.length)
-  const zerosAfter = scale < 0 && digits !== '0' ? -scale : 0
-  const count = zerosBefore + digits.length + zerosAfter
-  let at = out.reserve(count + 4)
-  const { bytes } = out
-  bytes[at++] = QUOTE
-  if (isNegative) bytes[at++] = 0x2d
-  for (let i = 0; i < count; i++) {
-    if (i === count - scale) bytes[at++] = 0x2e
-    const digit = i - zerosBefore
-    bytes[at++] = digit >= 0 && digit < digits.length ? digits.charCodeAt(digit) : 0x30
-  }
-  bytes[at++] = QUOTE
-  out.length = at
+  if (scale > 0) {
+    let from = out.length
+    out.reserve(Math.max(1, scale + 2 - (from - first)))
+    const { bytes, length } = out
+    const pointAt = length - 1 - scale
+    for (let at = length - 1; at > pointAt; at--) bytes[at] = from > first ? bytes[--from] : ZERO
+    bytes[pointAt] = POINT
+    if (from === first) bytes[first] = ZERO
+  } else if (scale < 0 && out.bytes[first] !== ZERO) writeAscii('0'.repeat(-scale), out)
+  out.byte(QUOTE)
 }
 
 function tooManyDigits(): Error {

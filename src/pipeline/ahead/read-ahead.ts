@@ -8,6 +8,8 @@ import { type DecodedAhead, DecodingThread, type Host } from './decoding-thread.
 
 /** A source gives batches of this size only while it is behind. */
 const LARGE_BYTES = 128 * 1024
+/** Past this a batch is one huge message or a host of tiny ones, and several would not fit the thread's share of memory. */
+const HUGE_BYTES = 4 * 2 ** 20
 /** Less than this is over before a new thread has warmed up. */
 const FAR_BEHIND_BYTES = 16 * 2 ** 20
 /** Enough to bridge the times when the collector or the compiler has the other core. */
@@ -112,7 +114,7 @@ export class ReadAhead {
     // One small batch, as at the end of a fetch, does not mean that the source has been caught up with.
     this.#behindBytes =
       sizeBytes < LARGE_BYTES ? this.#behindBytes / 2 : Math.min(this.#behindBytes + sizeBytes, 8 * FAR_BEHIND_BYTES)
-    if (this.#behindBytes < FAR_BEHIND_BYTES || this.#isClosed) return batch
+    if (this.#behindBytes < FAR_BEHIND_BYTES || sizeBytes > HUGE_BYTES || this.#isClosed) return batch
     if (this.#restBatches > 0) {
       this.#restBatches--
       return batch

@@ -18,13 +18,8 @@ import { BatchWriter, spanOf, stamp } from '../../../connectors/kafka/records/ba
 import { CODEC_NAMES, LARGEST_BATCH_BYTES, loadCodec } from '../../../connectors/kafka/records/codecs.ts'
 import { lz4ContentBytes } from '../../../connectors/kafka/records/frame-sizes.ts'
 import { partitionOf } from '../../../connectors/kafka/records/partitioner.ts'
-import {
-  codecsOf,
-  keyOf,
-  payloadOf,
-  RecordReader,
-  readMessages,
-} from '../../../connectors/kafka/records/record-reader.ts'
+import { codecsOf, RecordReader, readMessages } from '../../../connectors/kafka/records/record-reader.ts'
+import { keyOf, payloadOf } from '../../../src/changelog/message.ts'
 
 // kafkajs's slow and plain code is the reference.
 const reference = (path: string) => createRequire(import.meta.url)(`kafkajs/src/${path}`)

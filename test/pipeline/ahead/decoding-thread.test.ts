@@ -92,6 +92,7 @@ test('the thread gives its memory back before a cache has to evict', async () =>
 
 test.each([
   ['small batches are never read ahead', 1000, 0],
+  ['nor are huge ones', 2 ** 26, 0],
   ['large ones are once the source is far behind, and a failure keeps its place', 2 ** 20, 25],
 ])('%s', async (_, sizeBytes, offerCount) => {
   const decoded = { drop: vi.fn() }
