@@ -26,6 +26,8 @@ import { LIMITS } from '../../src/support/limits.ts'
 export const [REPLACED, NO_SESSION, REFUSED] = [409, 410, 422]
 /** One entry of the largest size fits, and many times what a sender puts in a batch by default. */
 export const MOST_BATCH_BYTES = LIMITS.messageBytes + 2 ** 20
+/** The longest key fits, with every character escaped. */
+const MOST_PART_LENGTH = 8 * LIMITS.keyBytes
 
 export function wanPath(map: string, route: 'sessions' | 'batches' | 'presence' | 'values'): string {
   return `/maps/${map}/wan/1/${route}`
@@ -107,7 +109,7 @@ export function readBatch(body: Buffer): WanBatch {
   const json = new JsonReader().reset(body)
   json.enterArray()
   if (!json.nextItem()) throw badData('it has no head')
-  const head = readMessage(headSchema, json.readJson())
+  const head = readMessage(headSchema, readShort(json, 'its head'))
   const entries: WanEntry[] = []
   while (json.nextItem()) entries.push(readEntry(json))
   json.finish()
@@ -115,12 +117,19 @@ export function readBatch(body: Buffer): WanBatch {
   return { ...head, entries }
 }
 
+/** For what is to be parsed, and would then take many times its size. */
+function readShort(json: JsonReader, subject: string): string {
+  const text = json.readJson()
+  if (text.length > MOST_PART_LENGTH) throw badData(`${subject} is longer than ${MOST_PART_LENGTH} characters`)
+  return text
+}
+
 function readEntry(json: JsonReader): WanEntry {
-  const keyJson = json.readJson()
+  const keyJson = readShort(json, 'a key')
   if (!json.nextItem()) throw badData('a key has no entry')
   json.enterArray()
   if (!json.nextItem()) throw badData('an entry has no version')
-  const version = readMessage(versionSchema, json.readJson())
+  const version = readMessage(versionSchema, readShort(json, 'a version'))
   const value = json.nextItem() ? json.readJson() : undefined
   if (value !== undefined && json.nextItem()) throw badData('an entry has more than a version and a value')
   if (keyJson === 'null' || value === 'null') throw badData('a key or a value is null')

@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http'
 import { text } from 'node:stream/consumers'
 import { finished } from 'node:stream/promises'
 import type { z } from 'zod'
+import { linesOf } from '../../src/client/answer-lines.ts'
 import { RetryLater } from '../../src/outbox/destination.ts'
 import { Caller, Refused } from '../../src/server/caller.ts'
 import { HEARTBEAT_MS } from '../../src/server/heartbeat.ts'
@@ -45,14 +46,10 @@ export class SiteLink {
   /** The lines of an answer, some at a time. */
   async *lines(path: string): AsyncIterable<Buffer[]> {
     const response = await this.#inTime(() => this.#call('GET', path))
-    const chunks: AsyncIterator<string> = response.setEncoding('utf8')[Symbol.asyncIterator]()
-    for (let rest = ''; ; ) {
-      const step = await this.#inTime(() => chunks.next())
-      if (step.done) return
-      const lines = step.value.split('\n')
-      lines[0] = rest + lines[0]
-      rest = lines.pop() as string
-      yield lines.map((line) => Buffer.from(line))
+    try {
+      yield* linesOf(response, this.#settings.timeoutMs)
+    } catch (error) {
+      throw asOutcome(error, this.#settings.url)
     }
   }
 

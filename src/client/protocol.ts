@@ -19,7 +19,8 @@ import type { PageQuery } from '../map/map.ts'
 
 export const CLIENT_PATH = '/client/v1/maps'
 export const MOST_KEYS_AT_ONCE = 1024
-export const MOST_READ_BYTES = 16 * 2 ** 20
+/** The longest filter fits. */
+export const MOST_READ_BYTES = 4 * 2 ** 20
 
 export type Read =
   | { readonly read: 'describe' | 'size' }

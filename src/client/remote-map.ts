@@ -4,16 +4,17 @@ import { parseValue, stringifyValue, type Value } from '../changelog/values.ts'
 import type { RawEvent } from '../map/changes.ts'
 import type { FollowOptions } from '../map/event-view.ts'
 import { ANY_KEY, encodeAnyKey } from '../map/keys.ts'
-import type {
-  EntryEventType,
-  EntryView,
-  MapStats,
-  Page,
-  PageQuery,
-  PartitionLostListener,
-  Registration,
+import {
+  type EntryEventType,
+  type EntryView,
+  type MapStats,
+  NO_STATS,
+  type Page,
+  type PageQuery,
+  type PartitionLostListener,
+  type Registration,
 } from '../map/map.ts'
-import { MapBase, type MapRow } from '../map/map-base.ts'
+import { MapBase, type MapRow, registrationOf } from '../map/map-base.ts'
 import type { Extractor, QueryContext } from '../map/query/attribute.ts'
 import type { Predicate } from '../map/query/predicate.ts'
 import { printWhere } from '../map/query/print.ts'
@@ -28,17 +29,6 @@ import type { Link } from './link.ts'
 import { CLIENT_PATH, type Description, type Read, shapeIn } from './protocol.ts'
 
 const SPACE = 0x20
-const NO_ENTRIES = {
-  entries: 0,
-  heapBytes: 0,
-  nativeBytes: 0,
-  indexBytes: 0,
-  hits: 0,
-  puts: 0,
-  removes: 0,
-  evictions: 0,
-  expirations: 0,
-}
 
 interface Change {
   readonly key: Value
@@ -134,7 +124,7 @@ export class RemoteMap<V = Value, K = Key> extends MapBase<V, K> {
   stats(): MapStats & { readonly nearCache?: NearCacheStats } {
     const nearCache = this.#cache?.stats()
     const { name, invalidations, isInUse, ...held } = nearCache ?? {}
-    return { ...NO_ENTRIES, ...held, ...this.#counts, indexedQueries: 0, ...(nearCache && { nearCache }) }
+    return { ...NO_STATS, ...held, ...this.#counts, ...(nearCache && { nearCache }) }
   }
 
   addPartitionLostListener(listener: PartitionLostListener): Promise<Registration> {
@@ -215,7 +205,7 @@ export class RemoteMap<V = Value, K = Key> extends MapBase<V, K> {
       subscription.unsubscribe()
       throw new UpsinkError('UNAVAILABLE', `Cannot listen to ${this.name} just now; the client's log says why.`)
     }
-    return { remove: async () => subscription.unsubscribe() }
+    return registrationOf(subscription)
   }
 
   /** Ends its listeners, and empties its near cache. Reads then go to the server. */

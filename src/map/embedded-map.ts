@@ -1,4 +1,4 @@
-import type { Observer, Subscription } from 'rxjs'
+import type { Observer } from 'rxjs'
 import type { TableShape } from '../changelog/columns.ts'
 import { parseValue, type Value } from '../changelog/values.ts'
 import { UpsinkError } from '../support/errors.ts'
@@ -8,17 +8,13 @@ import type { FollowOptions } from './event-view.ts'
 import { aliasOf, decodeKey, idOf, keyOfId } from './keys.ts'
 import { guardedExtractors, type MapEnvironment, type MapExtensions } from './load.ts'
 import type { EntryView, MapWideEvent, Registration } from './map.ts'
-import { MapBase, type MapRow } from './map-base.ts'
+import { MapBase, type MapRow, registrationOf } from './map-base.ts'
 import type { Extractor, QueryContext } from './query/attribute.ts'
 import { type DropCause, type Entry, EntryStore } from './store/entry-store.ts'
 import { limitWarning, mapStoreSettings } from './store/settings.ts'
 
 /** A query lets other work run between pages. */
 export const ROWS_PER_PAGE = 1024
-
-export function registrationOf(subscription: Subscription): Registration {
-  return { remove: async () => subscription.unsubscribe() }
-}
 
 /** What the fed and the standalone map share: entries in this process's memory, and their events. */
 export abstract class EmbeddedMap<V, K> extends MapBase<V, K> {
@@ -114,7 +110,7 @@ export abstract class EmbeddedMap<V, K> extends MapBase<V, K> {
   /** Frees the memory, and ends the listeners. */
   protected shut(error?: unknown): void {
     this.#isClosed = true
-    this.store.close()
+    this.store.clear()
     this.changes.close(error)
   }
 

@@ -1,4 +1,4 @@
-import { Observable, type Observer } from 'rxjs'
+import { Observable, type Observer, type Subscription } from 'rxjs'
 import { parseValue, type Value } from '../changelog/values.ts'
 import type { TableRow } from '../outbox/host.ts'
 import type { RawEvent } from './changes.ts'
@@ -29,6 +29,10 @@ export interface MapRow extends TableRow {
 }
 
 const GETS_AT_ONCE = 1024
+
+export function registrationOf(subscription: Subscription): Registration {
+  return { remove: async () => subscription.unsubscribe() }
+}
 
 /** All of the read interface that follows from a few reads of bytes, and so is the same on every engine. */
 export abstract class MapBase<V, K> implements ReadableMap<V, K> {
@@ -123,6 +127,11 @@ export abstract class MapBase<V, K> implements ReadableMap<V, K> {
       listening.catch((error: unknown) => subscriber.error(error))
       return () => void listening.then((registration) => registration.remove()).catch(() => undefined)
     })
+  }
+
+  protected hearLosses(partitions$: Observable<number | undefined>, listener: PartitionLostListener): Registration {
+    const tell = this.userCode.guard(`a partition-lost listener of the map ${this.name}`, listener)
+    return registrationOf(partitions$.subscribe((partition) => tell({ map: this.name, partition })))
   }
 
   /** Adds the listeners that the config names. */

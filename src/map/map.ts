@@ -42,6 +42,21 @@ export interface MapStats {
   readonly indexedQueries: number
 }
 
+export const NO_STATS: MapStats = {
+  entries: 0,
+  heapBytes: 0,
+  nativeBytes: 0,
+  indexBytes: 0,
+  hits: 0,
+  misses: 0,
+  puts: 0,
+  removes: 0,
+  evictions: 0,
+  expirations: 0,
+  queries: 0,
+  indexedQueries: 0,
+}
+
 export const ENTRY_EVENT_TYPES = ['added', 'updated', 'removed', 'evicted', 'expired', 'loaded', 'merged'] as const
 export type EntryEventType = (typeof ENTRY_EVENT_TYPES)[number]
 

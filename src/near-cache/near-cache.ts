@@ -5,6 +5,7 @@ import { loadComparator } from '../map/load.ts'
 import type { MapStats } from '../map/map.ts'
 import { EntryStore, type StoreHost } from '../map/store/entry-store.ts'
 import { nearCacheSettings } from '../map/store/settings.ts'
+import type { MemoryBudget, MemoryUser } from '../state/memory-budget.ts'
 
 export interface NearCacheStats extends MapStats {
   readonly name: string
@@ -13,28 +14,36 @@ export interface NearCacheStats extends MapStats {
   readonly isInUse: boolean
 }
 
+export interface NearCacheHost extends StoreHost {
+  /** In a service, it is one of the caches that share this. */
+  readonly budget?: MemoryBudget | undefined
+}
+
 /**
  * Copies of entries that lie elsewhere. With `invalidate-on-change` it holds entries only while its owner is sure to hear
  * of every change, and never keeps what was fetched across word of a change to that key.
  */
-export class NearCache {
+export class NearCache implements MemoryUser {
   readonly config: NearCacheConfig
   readonly #store: EntryStore
+  readonly #budget: MemoryBudget | undefined
   /** A fetch may be kept only if it is still listed here when it ends. */
   readonly #fetches = new Map<string, Promise<Buffer | undefined>>()
   #isInUse: boolean
   #invalidations = 0
 
-  private constructor(config: NearCacheConfig, store: EntryStore) {
+  private constructor(config: NearCacheConfig, store: EntryStore, budget: MemoryBudget | undefined) {
     this.config = config
     this.#store = store
+    this.#budget = budget
+    budget?.join(this)
     this.#isInUse = !config['invalidate-on-change']
   }
 
-  static async open(config: NearCacheConfig, host: StoreHost, baseDir: string): Promise<NearCache> {
+  static async open(config: NearCacheConfig, host: NearCacheHost, baseDir: string): Promise<NearCache> {
     const named = config.eviction?.['comparator-class-name']
     const comparator = named === undefined ? undefined : await loadComparator(named, baseDir)
-    return new NearCache(config, new EntryStore(nearCacheSettings(config, comparator), host))
+    return new NearCache(config, new EntryStore(nearCacheSettings(config, comparator), host), host.budget)
   }
 
   /** `key` is encoded, and `fetch` gives its value as JSON. */
@@ -53,6 +62,7 @@ export class NearCache {
     try {
       const json = await fetching
       if (json && this.#fetches.get(id) === fetching) this.#store.put(id, json)
+      if (this.#budget && this.#budget.roomBytes < 0) void this.#budget.makeRoom()
       return json
     } finally {
       if (this.#fetches.get(id) === fetching) this.#fetches.delete(id)
@@ -70,6 +80,14 @@ export class NearCache {
     this.#fetches.clear()
     this.#store.clear()
     this.#isInUse = isHearing
+  }
+
+  get sizeBytes(): number {
+    return this.#store.sizeBytes
+  }
+
+  async shrink(bytes: number): Promise<void> {
+    this.#store.shrinkTo(this.sizeBytes - bytes)
   }
 
   stats(): NearCacheStats {

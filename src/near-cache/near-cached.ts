@@ -23,10 +23,10 @@ export interface NearSource<V, K> {
 export async function nearCached<V, K, Map extends ReadableMap<V, K>>(
   map: Map,
   config: NearCacheConfig,
-  { clock, log, baseDir }: MapEnvironment,
+  { clock, log, baseDir, budget }: MapEnvironment,
   source: NearSource<V, K>,
 ): Promise<Map> {
-  const cache = await NearCache.open(config, { clock, log, shape: () => source.shape() as TableShape }, baseDir)
+  const cache = await NearCache.open(config, { clock, log, budget, shape: () => source.shape() as TableShape }, baseDir)
   if (config['invalidate-on-change']) invalidateOnChange(map, cache, source)
   const overrides: Partial<ReadableMap<V, K>> = {
     async get(key) {

@@ -1,4 +1,4 @@
-import { Agent, type IncomingMessage, type OutgoingHttpHeaders, request } from 'node:http'
+import { Agent, type ClientRequest, type IncomingMessage, type OutgoingHttpHeaders, request } from 'node:http'
 import { text } from 'node:stream/consumers'
 import { type ErrorCode, messageOf, UpsinkError } from '../support/errors.ts'
 import type { ServerSettings } from './config.ts'
@@ -74,12 +74,12 @@ export class Caller {
     try {
       const { protocol, hostname, port } = new URL(url)
       const host = hostname.replace(/^\[|\]$/g, '')
-      return await new Promise((resolve, reject) => {
-        const sent = request({ protocol, host, port, method, path, headers, agent: this.#agent, signal }, resolve)
-        // A failure after the answer has begun reaches whoever reads that.
-        sent.on('error', reject).end(body)
-        if (patienceMs) timer = setTimeout(() => sent.destroy(SILENCE), patienceMs)
-      })
+      signal?.throwIfAborted()
+      const sent = request({ protocol, host, port, method, path, headers, agent: this.#agent })
+      if (signal) breakOffOn(signal, sent)
+      if (patienceMs) timer = setTimeout(() => sent.destroy(SILENCE), patienceMs)
+      // A failure after the answer has begun reaches whoever reads that.
+      return await new Promise((resolve, reject) => sent.on('response', resolve).on('error', reject).end(body))
     } catch (error) {
       signal?.throwIfAborted()
       throw new NoAnswer(url, error)
@@ -98,6 +98,19 @@ export class Caller {
   close(): void {
     this.#agent.destroy()
   }
+}
+
+/** Node's own `signal` also breaks off an answer that has all arrived, and the error then goes to a socket with no listener. */
+function breakOffOn(signal: AbortSignal, sent: ClientRequest): void {
+  let answer: IncomingMessage | undefined
+  const breakOff = (): void => {
+    if (!answer?.complete) sent.destroy(new Error(messageOf(signal.reason), { cause: signal.reason }))
+  }
+  signal.addEventListener('abort', breakOff)
+  sent.on('close', () => signal.removeEventListener('abort', breakOff))
+  sent.on('response', (response) => {
+    answer = response
+  })
 }
 
 async function refusalIn(response: IncomingMessage, url: string): Promise<Refused> {

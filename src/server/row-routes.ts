@@ -17,7 +17,7 @@ function refuseParameter({ query }: Request, name: string): void {
 }
 
 async function knownKeyFacts(request: Request): Promise<KeyFacts> {
-  const facts = await sinkOf(request).table.keyFacts()
+  const facts = await sinkOf(request).table.keyFactsAt(timeIn(request, 'as-of'))
   if (!facts) throw new HttpError(404, NO_ROW)
   return facts
 }
@@ -49,9 +49,9 @@ async function getHistory(request: Request, keys: readonly Buffer[]): Promise<vo
   sendBytes(request.response, 200, Buffer.from((answers.find(({ isBlank }) => !isBlank) ?? answers[0]).json))
 }
 
-async function rangeIn(request: Request): Promise<ScanRange> {
+async function rangeIn(request: Request, timeMs: number | undefined): Promise<ScanRange> {
   const limit = wholeNumber(request.query, 'limit')
-  const facts = await sinkOf(request).table.keyFacts()
+  const facts = await sinkOf(request).table.keyFactsAt(timeMs)
   const [from, to] = ['from', 'to']
     .map((name) => request.query.getAll(name))
     .map((texts) => (texts.length === 0 ? undefined : facts && keysFromText(facts, texts, true)[0]))
@@ -61,13 +61,13 @@ async function rangeIn(request: Request): Promise<ScanRange> {
 async function* scanRows(request: Request): AsyncGenerator<Buffer> {
   const { table, fed } = sinkOf(request)
   const query = { asOfMs: timeIn(request, 'as-of'), where: await fed.textOf(request.query.get('where') ?? undefined) }
-  for await (const page of table.pages({ ...(await rangeIn(request)), ...query })) yield jsonLines(page)
+  for await (const page of table.pages({ ...(await rangeIn(request, query.asOfMs)), ...query })) yield jsonLines(page)
 }
 
 async function* diffRows(request: Request): AsyncGenerator<string> {
   const { table } = sinkOf(request)
   const times = { sinceMs: required(timeIn(request, 'since'), 'since'), untilMs: timeIn(request, 'until') }
-  for await (const page of table.diff({ ...(await rangeIn(request)), ...times })) {
+  for await (const page of table.diff({ ...(await rangeIn(request, times.sinceMs)), ...times })) {
     const shape = (await table.knownShape()) as TableShape
     yield page
       .map(

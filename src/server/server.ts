@@ -19,7 +19,11 @@ const STATUS_BY_CODE: Partial<Record<ErrorCode, number>> = { CONFIG: 400, EXPIRE
 /** These come once for each column of a key. */
 const REPEATABLE = ['from', 'to', 'key']
 
-const PATTERNS = ROUTES.map((route) => ({ route, pattern: route.path.split('/') }))
+const PATTERNS = ROUTES.map((route) => ({
+  route,
+  pattern: route.path.split('/'),
+  isOpenEnded: route.path.endsWith('**'),
+}))
 
 export async function listen(service: Request['service'], settings: ServerSettings, log: Logger): Promise<HttpServer> {
   let isOpen = false
@@ -59,16 +63,16 @@ function queryOf(search: string, { takes = [] }: Route): URLSearchParams {
   return query
 }
 
-function fits(segments: readonly string[], pattern: readonly string[]): boolean {
-  const hasLength = pattern.at(-1) === '**' ? segments.length >= pattern.length : segments.length === pattern.length
+function fits(segments: readonly string[], { pattern, isOpenEnded }: (typeof PATTERNS)[number]): boolean {
+  const hasLength = isOpenEnded ? segments.length >= pattern.length : segments.length === pattern.length
   return hasLength && pattern.every((part, i) => part[0] === '*' || part === segments[i])
 }
 
 function findRoute(method: string | undefined, path: string): { route: Route; parts: string[] } {
   const segments = path.split('/')
-  const match = PATTERNS.find(({ route, pattern }) => route.method === method && fits(segments, pattern))
+  const match = PATTERNS.find((one) => one.route.method === method && fits(segments, one))
   if (!match) {
-    const methods = PATTERNS.filter(({ pattern }) => fits(segments, pattern)).map(({ route }) => route.method)
+    const methods = PATTERNS.filter((one) => fits(segments, one)).map(({ route }) => route.method)
     if (methods.length === 0) throw new HttpError(404, 'There is no such route.')
     throw new HttpError(405, `This route takes ${methods.join(' or ')}.`, { allow: methods.join(', ') })
   }

@@ -1,6 +1,7 @@
 import { parseValue } from '../changelog/values.ts'
 import { decodeKey, UNKNOWN_SHAPE } from '../map/keys.ts'
 import type { EntryView, Page, PageQuery, PartitionLostListener, Registration } from '../map/map.ts'
+import { registrationOf } from '../map/map-base.ts'
 import { PagePicker, type RowPage } from '../map/query/paging.ts'
 import { NO_FACTS } from '../map/store/entry.ts'
 import type { TableRow } from '../outbox/host.ts'
@@ -46,7 +47,6 @@ export class TableMap {
   async addPartitionLostListener(listener: PartitionLostListener): Promise<Registration> {
     const { name, fed, shards } = this.#sink
     if (fed.config) return fed.map.addPartitionLostListener(listener)
-    const subscription = shards.lost$.subscribe((partition) => listener({ map: name, partition }))
-    return { remove: async () => subscription.unsubscribe() }
+    return registrationOf(shards.lost$.subscribe((partition) => listener({ map: name, partition })))
   }
 }

@@ -1,4 +1,4 @@
-import { type Observer, Subscription } from 'rxjs'
+import { type Observer, ReplaySubject, takeUntil } from 'rxjs'
 import type { TableShape } from '../../changelog/columns.ts'
 import { isStringTag } from '../../changelog/key.ts'
 import { parseValue, type RowObject, type Value } from '../../changelog/values.ts'
@@ -8,7 +8,7 @@ import { DEFAULT_BUDGET_BYTES, MemoryBudget } from '../../state/memory-budget.ts
 import { UpsinkError } from '../../support/errors.ts'
 import type { RawEvent } from '../changes.ts'
 import type { MapConfig } from '../config/schema.ts'
-import { EmbeddedMap, registrationOf } from '../embedded-map.ts'
+import { EmbeddedMap } from '../embedded-map.ts'
 import type { FollowOptions } from '../event-view.ts'
 import type { TableFeed } from '../feed.ts'
 import { decodeKey, idOf, keyOfId, UNKNOWN_SHAPE } from '../keys.ts'
@@ -37,7 +37,7 @@ export class FedMap<V = RowObject> extends EmbeddedMap<V, Key> {
   readonly #memory: MemoryShare
   readonly #local: LocalTable
   readonly #events: TableEvents
-  readonly #lossListeners = new Subscription()
+  readonly #closed$ = new ReplaySubject<void>(1)
   #shape = UNKNOWN_SHAPE
 
   /** `revive` makes the user's type of a row. */
@@ -113,10 +113,7 @@ export class FedMap<V = RowObject> extends EmbeddedMap<V, Key> {
   }
 
   async addPartitionLostListener(listener: PartitionLostListener): Promise<Registration> {
-    const tell = this.userCode.guard(`a partition-lost listener of the map ${this.name}`, listener)
-    const subscription = this.#feed.lostShards$.subscribe((partition) => tell({ map: this.name, partition }))
-    this.#lossListeners.add(subscription)
-    return registrationOf(subscription)
+    return this.hearLosses(this.#feed.lostShards$.pipe(takeUntil(this.#closed$)), listener)
   }
 
   /** The rows of the shards in this process that pass, in key order. A page may be empty. */
@@ -127,7 +124,7 @@ export class FedMap<V = RowObject> extends EmbeddedMap<V, Key> {
 
   async close(): Promise<void> {
     const closing = this.#local.close()
-    this.#lossListeners.unsubscribe()
+    this.#closed$.next()
     this.#memory.leave()
     this.shut()
     await closing

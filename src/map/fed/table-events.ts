@@ -1,8 +1,8 @@
 import { firstValueFrom, type Observer, ReplaySubject, type Subscription } from 'rxjs'
 import type { ChangeHub, RawEvent } from '../changes.ts'
-import { registrationOf } from '../embedded-map.ts'
 import type { FeedCommit, TableFeed } from '../feed.ts'
 import type { Registration } from '../map.ts'
+import { registrationOf } from '../map-base.ts'
 
 /** Makes entry events of a table's commits, and follows those only while someone listens. */
 export class TableEvents {

@@ -13,7 +13,7 @@ import type { MapConfig } from '../config/schema.ts'
 import type { FollowOptions } from '../event-view.ts'
 import { ANY_KEY, decodeKey, encodeAnyKey, idOf } from '../keys.ts'
 import { guardedExtractors, type MapExtensions } from '../load.ts'
-import type { EntryView, MapStats, PartitionLostListener, Registration } from '../map.ts'
+import { type EntryView, type MapStats, NO_STATS, type PartitionLostListener, type Registration } from '../map.ts'
 import { MapBase, type MapRow } from '../map-base.ts'
 import type { QueryContext } from '../query/attribute.ts'
 import { rowFilter } from '../query/filter.ts'
@@ -31,8 +31,6 @@ import { SharedEventLog } from './shared-event-log.ts'
 import { type MapParts, type SharedEnvironment, SharedStore } from './store/shared-store.ts'
 import type { StoredEntries } from './store/stored-entries.ts'
 
-const NO_COUNTS = { hits: 0, misses: 0, puts: 0, removes: 0, queries: 0, indexedQueries: 0 }
-
 export interface Connected {
   readonly link: Link
   readonly map: RawMap
@@ -45,7 +43,7 @@ export class SharedMap<V, K> extends MapBase<V, K> {
   readonly eventLog: SharedEventLog
   protected readonly parts: MapParts
   protected readonly raw: RawMap
-  protected readonly counts = { ...NO_COUNTS }
+  protected readonly counts = { ...NO_STATS }
   protected readonly writes = new Set<Promise<unknown>>()
   protected store: SharedStore | undefined
   protected nearCache: NearCache | undefined
@@ -162,9 +160,8 @@ export class SharedMap<V, K> extends MapBase<V, K> {
 
   /** The calls of this process. The members count the memory and the evictions. */
   stats(): MapStats {
-    const counts = this.#config['statistics-enabled'] ? this.counts : NO_COUNTS
-    const memory = { entries: 0, heapBytes: 0, nativeBytes: 0, indexBytes: 0, evictions: 0, expirations: 0 }
-    return { ...memory, ...counts, ...(this.nearCache && { nearCache: this.nearCache.stats() }) }
+    const counts = this.#config['statistics-enabled'] ? this.counts : NO_STATS
+    return { ...counts, ...(this.nearCache && { nearCache: this.nearCache.stats() }) }
   }
 
   status(): StandaloneMapStatus {
@@ -182,9 +179,7 @@ export class SharedMap<V, K> extends MapBase<V, K> {
   }
 
   async addPartitionLostListener(listener: PartitionLostListener): Promise<Registration> {
-    const tell = this.userCode.guard(`a partition-lost listener of the map ${this.name}`, listener)
-    const subscription = this.#losses$.subscribe((partition) => tell({ map: this.name, partition }))
-    return { remove: async () => subscription.unsubscribe() }
+    return this.hearLosses(this.#losses$, listener)
   }
 
   /** Lets the writes that are under way end. The entries stay in the cluster. */

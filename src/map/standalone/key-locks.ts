@@ -4,10 +4,6 @@ export class KeyLocks {
   readonly #tails = new Map<string, Promise<void>>()
   #exclusive: Promise<void> | undefined
 
-  isLocked(id: string): boolean {
-    return this.#tails.has(id)
-  }
-
   /** A task queues for all of its keys in one step, so no two can wait for each other. */
   async run<T>(ids: readonly string[], task: () => T | Promise<T>): Promise<T> {
     const { ended, end } = newEnding()
@@ -49,7 +45,7 @@ function newEnding(): { ended: Promise<void>; end(): void } {
   return { ended, end }
 }
 
-const PAGE_KEYS = 1000
+export const PAGE_KEYS = 1000
 
 /** For work on many keys, in steps that neither the store nor a commit finds too large. */
 export function* pagesOf<Key>(keys: readonly Key[]): Iterable<Key[]> {

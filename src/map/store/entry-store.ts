@@ -4,7 +4,7 @@ import type { Value } from '../../changelog/values.ts'
 import { DEFAULT_BUDGET_BYTES } from '../../state/memory-budget.ts'
 import type { Clock } from '../../support/clock.ts'
 import { decodeKey, keyOfId } from '../keys.ts'
-import type { EntryFacts, EntryView, Expiry, MapStats } from '../map.ts'
+import { type EntryFacts, type EntryView, type Expiry, type MapStats, NO_STATS } from '../map.ts'
 import { UserCode } from '../user-code.ts'
 import { Deadlines } from './deadlines.ts'
 import { Entry } from './entry.ts'
@@ -35,24 +35,13 @@ export interface PutOptions extends Expiry {
   readonly facts?: Partial<EntryFacts> | undefined
 }
 
-const NO_COUNTS = {
-  hits: 0,
-  misses: 0,
-  puts: 0,
-  removes: 0,
-  evictions: 0,
-  expirations: 0,
-  queries: 0,
-  indexedQueries: 0,
-}
-
 /**
  * JSON values in memory, by the ids of their keys, with expiry, eviction and statistics. All is synchronous. An entry that
  * it gives may be read only until the next call that can evict: `put` or `valueOf`.
  */
 export class EntryStore {
   /** Its owner counts the queries. */
-  readonly counts = { ...NO_COUNTS }
+  readonly counts = { ...NO_STATS }
   readonly #settings: StoreSettings
   readonly #host: StoreHost
   readonly #entries = new Map<string, Entry>()
@@ -212,22 +201,19 @@ export class EntryStore {
   }
 
   stats(): MapStats {
+    // Asking expires what is due, which the counts must show.
+    const entries = this.size
     return {
-      entries: this.size,
+      ...(this.#settings.hasStatistics ? this.counts : NO_STATS),
+      entries,
       heapBytes: this.#values.heapBytes,
       nativeBytes: this.#values.native?.liveBytes ?? 0,
-      indexBytes: 0,
-      ...(this.#settings.hasStatistics ? this.counts : NO_COUNTS),
     }
   }
 
   /** Tells no one. It stops the timers too, so it is all that closing takes. */
   clear(): void {
     for (const part of [this.#entries, this.#byAlias, this.#values, this.#deadlines, this.#evictor]) part.clear()
-  }
-
-  close(): void {
-    this.clear()
   }
 
   #noteUse(entry: Entry): void {

@@ -118,6 +118,7 @@ const HEAD = '{"policy":"PassThrough"}'
 test.each([
   '',
   '[{"policy":"Mine"}]',
+  `[{"policy":"PassThrough","more":[${'{},'.repeat(50_000)}1]}]`,
   `[${HEAD},"a",[${VERSION},1],"b"]`,
   `[${HEAD},"a",[${VERSION},1],"b",[{},1]]`,
   `[${HEAD},"a",[${VERSION},null]]`,

@@ -22,7 +22,7 @@ function storeOf(settings: StoreSettings) {
   const onDrop = (entry: any, cause: string) => dropped.push(`${cause} ${keyOf(entry)}`)
   const host = { clock, log: logInto(logs), shape: () => ANY_KEY, onDrop, nativeLimitBytes: 4 * MIB }
   const store = new EntryStore(settings, host)
-  onTestFinished(() => store.close())
+  onTestFinished(() => store.clear())
   const put = (key: number, value: unknown = key, options = {}) =>
     store.put(id(key), Buffer.from(JSON.stringify(value)), options)
   const pass = async (durationMs: number) => {

@@ -2,11 +2,11 @@ import type { TableShape } from '../../../changelog/columns.ts'
 import { parseValue, type Value } from '../../../changelog/values.ts'
 import { messageOf, UpsinkError } from '../../../support/errors.ts'
 import { ANY_KEY, decodeKey, encodeAnyKey, idOf } from '../../keys.ts'
+import { PAGE_KEYS } from '../key-locks.ts'
 import { encodeValue } from '../values.ts'
 import type { EntryChange, StoreBackend } from './backend.ts'
 import type { MapStore } from './map-store.ts'
 
-const PAGE_KEYS = 1000
 /** How many calls of `load` stand in for one of `loadAll` at a time. */
 const PARALLEL_LOADS = 16
 
