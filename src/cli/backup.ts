@@ -7,7 +7,7 @@ import { brokeOff } from '../client/answer-lines.ts'
 import { formatBytes } from '../dashboard/wording.ts'
 import { messageOf, UpsinkError } from '../support/errors.ts'
 import { syncFolder } from '../support/files.ts'
-import { onStopSignal, printOutcome } from './output.ts'
+import { printOutcome, stopSignal } from './output.ts'
 import { withService } from './service-client.ts'
 import { loadServiceConfig, requireSink } from './service-config.ts'
 import { countOf } from './text-table.ts'
@@ -29,7 +29,8 @@ export async function backup(sink: string, file: string, { config, json }: Optio
   try {
     await withService(config, sink, async (client) => {
       const response = await client.call('GET', [sink, 'backup'])
-      onStopSignal(() => response.destroy(new UpsinkError('STOPPED', 'Stopped by a signal before the end.')))
+      const signal = stopSignal()
+      signal.addEventListener('abort', () => response.destroy(signal.reason))
       await writeFile(draft, response).catch((error) =>
         error.code === 'ECONNRESET' ? brokeOff(error) : Promise.reject(error),
       )

@@ -32,8 +32,8 @@ export function matchSetting(text: string): string | string[] {
 }
 
 export function wholeNumber(text: string): number {
-  if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError('Expected a whole number.')
-  return Number(text)
+  if (/^\d+$/.test(text) && Number.isSafeInteger(Number(text))) return Number(text)
+  throw new InvalidArgumentError('Expected a whole number.')
 }
 
 /** A command that prints for people, or for scripts. */

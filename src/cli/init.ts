@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs'
-import { readFile, writeFile } from 'node:fs/promises'
+import { writeFile } from 'node:fs/promises'
 import { createRequire } from 'node:module'
 import { basename, dirname, relative, sep } from 'node:path'
-import { parse } from 'yaml'
 import { isFromFile } from '../../connectors/file/file-message.ts'
+import { YamlFile } from '../config/yaml-file.ts'
 import { messageOf, UpsinkError } from '../support/errors.ts'
 import { createLog } from '../support/log.ts'
 import { DEFAULT_CONFIG } from './declare.ts'
@@ -72,9 +72,8 @@ function schemaComment(output: string): string {
 
 async function draftKafka(draft: Draft, { config, brokers, topic }: Options): Promise<void> {
   // As it is written, so that a secret stays in its variable.
-  const given: unknown =
-    config === undefined ? undefined : parse(await readFile(config, 'utf8'), { merge: true })?.kafka
-  if (given) return draft.setTemplate(['kafka'], given)
+  const { kafka } = (config === undefined ? {} : (await YamlFile.read(config)).values()) as { kafka?: unknown }
+  if (kafka) return draft.setTemplate(['kafka'], kafka)
   draft.set(['kafka', 'brokers'], brokers ?? DEFAULT_BROKERS)
   if (!brokers && !topic) draft.doubt(['kafka', 'brokers'], 'A file does not say where its topic is.')
 }

@@ -1,3 +1,4 @@
+import { UpsinkError } from '../support/errors.ts'
 import { harmlessLines } from './harmless.ts'
 
 /** Resolves once standard output has taken it, so a slow reader slows the writer. */
@@ -13,6 +14,13 @@ export function onStopSignal(stop: () => void): void {
     stop()
   }
   for (const signal of signals) process.on(signal, listener)
+}
+
+/** Aborts when `onStopSignal` would call, with the error for work that is then left unfinished. */
+export function stopSignal(): AbortSignal {
+  const stopping = new AbortController()
+  onStopSignal(() => stopping.abort(new UpsinkError('STOPPED', 'Stopped by a signal before the end.')))
+  return stopping.signal
 }
 
 /** What a command has done: as facts for a script, or in words. */

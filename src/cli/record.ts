@@ -10,7 +10,7 @@ import { schemaIdsIn } from '../../connectors/formats/avro/schema-cache.ts'
 import { readSource } from '../pipeline/read-source.ts'
 import { hasCode, messageOf, UpsinkError } from '../support/errors.ts'
 import { createLog } from '../support/log.ts'
-import { onStopSignal, print } from './output.ts'
+import { print, stopSignal } from './output.ts'
 import { type Input, type InputFlags, openInput } from './replay-input.ts'
 
 interface Options extends InputFlags {
@@ -29,8 +29,7 @@ export async function record(topics: string[], options: Options): Promise<void> 
     throw new UpsinkError('CONFIG', `${path} is already there. Add --force to replace it.`)
   if (topics.length === 0 && options.config === undefined)
     throw new UpsinkError('CONFIG', 'Name the topics to record, or give -c with a config whose sink reads them.')
-  const stopping = new AbortController()
-  onStopSignal(() => stopping.abort())
+  const signal = stopSignal()
   const input = await openInput([], { ...options, topic: topics.length > 0 ? topics : undefined, live: true }, log)
   const drafts = await mkdtemp(join(path === undefined ? tmpdir() : dirname(path), '.upsink-record-')).catch(
     (error) => {
@@ -39,7 +38,7 @@ export async function record(topics: string[], options: Options): Promise<void> 
   )
   try {
     const [body, whole] = [join(drafts, 'messages'), join(drafts, 'recording')]
-    const recorder = new Recorder(input, options, stopping.signal)
+    const recorder = new Recorder(input, options, signal)
     await pipeline(recorder.lines(), createWriteStream(body))
     const content = (async function* () {
       yield headLine(recorder.schemas)
@@ -53,7 +52,7 @@ export async function record(topics: string[], options: Options): Promise<void> 
     }
     log.info({ messages: recorder.count, schemas: Object.keys(recorder.schemas).length, file: path }, 'recorded')
   } catch (error) {
-    throw stopping.signal.aborted ? new UpsinkError('STOPPED', 'Stopped by a signal before the end.') : error
+    throw signal.aborted ? signal.reason : error
   } finally {
     await rm(drafts, { recursive: true, force: true })
   }

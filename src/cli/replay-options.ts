@@ -1,12 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander'
 import type { Bound } from '../../connectors/kafka/reading/range.ts'
 import { parseTime } from '../support/times.ts'
-import { nameList } from './declare.ts'
-
-function wholeNumber(text: string): number {
-  if (/^\d+$/.test(text) && Number.isSafeInteger(Number(text))) return Number(text)
-  throw new InvalidArgumentError('Expected a whole number.')
-}
+import { nameList, wholeNumber } from './declare.ts'
 
 export function messageCount(text: string): number {
   if (wholeNumber(text) === 0) throw new InvalidArgumentError('Expected at least 1.')

@@ -1,15 +1,14 @@
 import { type FormatOptions, parseColumnType } from '../../connectors/formats/index.ts'
-import { DEFAULT_THRESHOLDS } from '../../strategies/adaptive.ts'
 import type { StrategyName } from '../../strategies/index.ts'
 import { EXPECTED_SIZE, parseBytes } from '../config/quantities.ts'
 import type { ParsedConfig } from '../config/schema.ts'
 import { sinkSettings } from '../config/sink-settings.ts'
 import type { MatchSetting } from '../materializer/settings.ts'
-import { DEFAULT_FLOOD_COUNT } from '../pipeline/dead-letters.ts'
 import type { SinkSettings } from '../pipeline/table.ts'
 import { DEFAULT_BUDGET_BYTES, MOST_BUDGET_BYTES } from '../state/memory-budget.ts'
 import { messageOf, UpsinkError } from '../support/errors.ts'
 import { chooseSink, type InputFlags, loadReplayConfig } from './replay-input.ts'
+import { DEFAULT_SINK } from './replay-state.ts'
 
 export interface ReplayFlags extends InputFlags {
   readonly format: string
@@ -29,16 +28,6 @@ export interface ReplaySettings {
   readonly memoryBytes: number
   /** Set for a config's sink that has a map or segments. */
   readonly featured?: { readonly config: ParsedConfig; readonly name: string } | undefined
-}
-
-const DEFAULT_SINK: SinkSettings = {
-  key: undefined,
-  match: undefined,
-  columns: {},
-  strategy: { type: 'ADAPTIVE', ...DEFAULT_THRESHOLDS },
-  ttlMs: undefined,
-  onError: 'stop',
-  floodCount: DEFAULT_FLOOD_COUNT,
 }
 
 export async function replaySettings(flags: ReplayFlags): Promise<ReplaySettings> {

@@ -1,3 +1,6 @@
+import { DEFAULT_THRESHOLDS } from '../../strategies/adaptive.ts'
+import { DEFAULT_FLOOD_COUNT } from '../pipeline/dead-letters.ts'
+import type { SinkSettings } from '../pipeline/table.ts'
 import { MemoryBudget } from '../state/memory-budget.ts'
 import type { ShardOptions } from '../state/shard.ts'
 import { StateFolder } from '../state/state-folder.ts'
@@ -7,6 +10,16 @@ import { systemClock } from '../support/clock.ts'
 export const REPLAY_FOLDER = '_replay'
 /** What errors call a replay's sink. */
 export const SINK_NAME = 'replay'
+
+export const DEFAULT_SINK: SinkSettings = {
+  key: undefined,
+  match: undefined,
+  columns: {},
+  strategy: { type: 'ADAPTIVE', ...DEFAULT_THRESHOLDS },
+  ttlMs: undefined,
+  onError: 'stop',
+  floodCount: DEFAULT_FLOOD_COUNT,
+}
 
 /** Locks a state folder for work on its replay's shard. */
 export async function withReplayShard(

@@ -8,7 +8,7 @@ import { jsonLines, TableReader } from '../pipeline/table-reader.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { createLog } from '../support/log.ts'
 import { ChangePrinter } from './change-printer.ts'
-import { onStopSignal, print } from './output.ts'
+import { print, stopSignal } from './output.ts'
 import { showProgress } from './progress.ts'
 import type { ReplayedShard } from './replay-features.ts'
 import { openInput } from './replay-input.ts'
@@ -32,13 +32,12 @@ export async function replay(paths: string[], options: Options): Promise<void> {
     throw new UpsinkError('CONFIG', `--rebuild took ${options.rebuild} for a sink's name. Put the files before it.`)
   }
   const settings = await replaySettings(options)
-  const stopping = new AbortController()
-  onStopSignal(() => stopping.abort())
+  const signal = stopSignal()
   const { source, schemas } = await openInput(paths, options, log)
   const format = await createFormat(settings.format, { log, schemas })
   const dir = options.state ?? (await mkdtemp(join(tmpdir(), 'upsink-')))
   try {
-    if (options.rebuild) await source.checkRebuild({ acceptCutSource: false }, stopping.signal)
+    if (options.rebuild) await source.checkRebuild({ acceptCutSource: false }, signal)
     await withReplayShard(dir, settings.memoryBytes, Boolean(options.rebuild), async (shardOptions) => {
       const table = await Table.open(shardOptions, settings.sink, log)
       const { featured } = settings
@@ -47,15 +46,15 @@ export async function replay(paths: string[], options: Options): Promise<void> {
         : bare(table, new Pipeline(table, source, format))
       try {
         tuneProcess(settings.memoryBytes)
-        await materialize(table, shard.pipeline, options, stopping.signal)
-        if (options.emit === 'table') await printTable(table, stopping.signal)
+        await materialize(table, shard.pipeline, options, signal)
+        if (options.emit === 'table') await printTable(table, signal)
       } finally {
         await shard.close()
       }
     })
     // With --state nothing is lost by stopping. Without it the work is, and part of a table must not pass for all.
-    const isCut = stopping.signal.aborted && (options.emit === 'table' || !options.state)
-    if (isCut) throw new UpsinkError('STOPPED', 'Stopped by a signal before the end.')
+    const isCut = signal.aborted && (options.emit === 'table' || !options.state)
+    if (isCut) throw signal.reason
   } finally {
     if (!options.state) await rm(dir, { recursive: true, force: true })
   }

@@ -31,6 +31,24 @@ test('fills in the defaults, whatever the line endings and with a byte order mar
   })
 })
 
+test('an alias is what its latest anchor was, with its variables expanded once', async () => {
+  const content = `${KAFKA}sinks:
+  a: &sink { source: { topics: [in], format: debezium-json }, key: &key ["$\${KEPT}"] }
+  b: { <<: *sink, match: *key, key: &key [id] }
+  c: { <<: *sink, key: *key }`
+  expect((await load(content)).sinks).toMatchObject({
+    b: { source: { topics: ['in'] }, match: [`\${KEPT}`], key: ['id'] },
+    c: { key: ['id'] },
+  })
+  expect(await problemsOf('a: *b\nb: &b 1')).toEqual(['1: an alias comes before its anchor, or has none'])
+})
+
+test('a repeated key is refused with its line, and of very many problems the first are listed', async () => {
+  expect(await problemsOf(`${KAFKA}${sink()}${KAFKA}`)).toEqual(['5: not valid YAML: Map keys must be unique'])
+  const problems = await problemsOf(KAFKA + sink(Array.from({ length: 1200 }, (_, i) => `key${i}: 1\n`).join('')))
+  expect(problems.slice(-2)).toEqual(['1004: key999: unknown key', 'And 200 more.'])
+})
+
 test('lists every problem at once, each with its line', async () => {
   const content = `state: { memory: 512 }
 ${KAFKA}sinks:
