@@ -50,9 +50,15 @@ export class MemoryBudget {
     return this.#totalBytes / this.#shardCount
   }
 
+  /** How much of a cache goes to LevelDB in one write. Handing it over holds the thread, for some tens of milliseconds. */
+  get runBytes(): number {
+    return clamp(this.#shareBytes / 8, MIB / 8, 8 * MIB)
+  }
+
   get level(): LevelMemory {
     return {
-      writeBufferBytes: clamp(this.#shareBytes / 16, MIB / 16, 8 * MIB),
+      // Each run overfills it, and so becomes one table.
+      writeBufferBytes: this.runBytes / 2,
       blockCacheBytes: clamp(this.#shareBytes / 64, MIB / 16, 4 * MIB),
     }
   }

@@ -30,6 +30,7 @@ const DIRTY = 2
 const ON_DISK = 4
 /** A sealed commit may hold a value for this key. */
 const JOURNALED = 8
+/** Since it was added or last moved. Uses in a commit that has changed it do not count, as each change makes several. */
 const RECENTLY_USED = 16
 /** Moved or dropped. Its key stays readable until its chunk is freed. */
 const DEAD = 32
@@ -74,7 +75,8 @@ export class RecordCache {
       const view = this.arena.viewAt(address)
       const at = offsetOf(address)
       if (view.getUint16(at + KEY_LENGTH, true) === length && equalBytes(view, at + KEY, key, start, length)) {
-        view.setUint8(at + FLAGS, view.getUint8(at + FLAGS) | RECENTLY_USED)
+        const flags = view.getUint8(at + FLAGS)
+        if ((flags & UNSEALED) === 0) view.setUint8(at + FLAGS, flags | RECENTLY_USED)
         return address
       }
     }
@@ -208,12 +210,16 @@ export class RecordCache {
     this.takeUnsealed(undefined)
   }
 
-  /** Lists the chunk's dirty records, and those that were dirty when they moved out of it. */
-  listDirty(chunk: Chunk, addresses: number[]): void {
+  /** Lists the chunk's dirty records, and those that were dirty when they moved out of it. Gives their size. */
+  listDirty(chunk: Chunk, addresses: number[]): number {
     const { view } = chunk
+    let bytes = 0
     for (let at = 0; at < chunk.usedBytes; at += view.getInt32(at + SIZE, true)) {
-      if ((view.getUint8(at + FLAGS) & DIRTY) !== 0) addresses.push(addressOf(chunk, at))
+      if ((view.getUint8(at + FLAGS) & DIRTY) === 0) continue
+      addresses.push(addressOf(chunk, at))
+      bytes += view.getInt32(at + SIZE, true)
     }
+    return bytes
   }
 
   /** Marks a listed record as written to LevelDB, and gives its address now; 0 if it no longer needs writing. */

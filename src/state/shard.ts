@@ -10,10 +10,11 @@
 // So the cache runs ahead of the disk. Nothing that is read from it may leave the process until the commit that holds
 // it is durable: readers wait for that, and so do checkpoints.
 //
-// A checkpoint copies dirty records to LevelDB, a page at a time, while edits go on. LevelDB alone is therefore a blend
-// of several commits. That is safe because a commit holds values, not operations: opening a shard lays the commits
-// after the last finished checkpoint over LevelDB, reading nothing, and ends at the last commit exactly. LevelDB notes
-// the newest commit that it has any part of, and a journal that falls short of that is refused.
+// A sweep copies dirty records to LevelDB, oldest first and a run at a time, while edits go on. It moves as far as
+// eviction needs, or to its end when a checkpoint is due. LevelDB alone is therefore a blend of several commits. That is
+// safe because a commit holds values, not operations: opening a shard lays the commits after the last finished sweep over
+// LevelDB, reading nothing, and ends at the last commit exactly. LevelDB notes the newest commit that it has any part
+// of, and a journal that falls short of that is refused.
 //
 // In a cluster a shard is a replica of its changelog in Kafka. It follows, by adopting the commits that another made,
 // until it is told to lead. A committer then makes each of its commits durable there, before the journal has it.
@@ -87,7 +88,7 @@ export class Shard implements MemoryUser, Sealer {
     this.#options = options
     this.identity = identity
     this.log = new CommitLog(journal)
-    this.#store = new Store(level, this, options.budget.filterBytes)
+    this.#store = new Store(level, this, options.budget)
     this.documents = new Documents(this.#store.slot())
     const { sequence, timeMs } = this.#store.checkpoint
     this.#sealed = { sequence, timeMs, redoBytes: 0, durable: Promise.resolve() }
@@ -291,7 +292,11 @@ export class Shard implements MemoryUser, Sealer {
   }
 
   async shrink(bytes: number): Promise<void> {
-    await this.#guarded(() => this.#store.shrink(bytes).then(() => this.#trim())).catch(ignore)
+    await this.#guarded(async () => {
+      const hasEvicted = await this.#store.shrink(bytes)
+      if (hasEvicted) this.#guarded(() => this.#store.writeAhead()).catch(ignore)
+      await this.#trim()
+    }).catch(ignore)
   }
 
   checkpoint(): Promise<void> {
@@ -305,7 +310,7 @@ export class Shard implements MemoryUser, Sealer {
   }
 
   #checkpointInBackground(): void {
-    if (!this.#store.isBusy) this.checkpoint().catch(ignore)
+    if (!this.#store.isCheckpointing) this.checkpoint().catch(ignore)
   }
 
   /** Durable commits after a sequence, as `Journal.read` gives them. */

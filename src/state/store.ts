@@ -1,7 +1,8 @@
 import { Mutex } from '../support/mutex.ts'
 import { BOOKMARK_KEY } from './bookmark.ts'
-import { dirtyPages } from './dirty-pages.ts'
+import { handOverRun } from './dirty-runs.ts'
 import type { KeyRange, Level } from './level.ts'
+import type { MemoryBudget } from './memory-budget.ts'
 import { RangeWalk } from './range-walk.ts'
 import { RecordCache } from './record-cache.ts'
 import { Slot } from './slot.ts'
@@ -29,6 +30,11 @@ export interface Sealed {
   readonly durable: Promise<void>
 }
 
+/** One pass over the chunks that the cache had at a commit, oldest first. Its end is that commit's checkpoint. */
+interface Sweep extends Pick<Sealed, 'sequence' | 'redoBytes'> {
+  chunksLeft: number
+}
+
 /** How the store gets its changes into the journal before they go anywhere else. */
 export interface Sealer {
   /** Seals the open commit at once, and gives the last sealed one. */
@@ -54,14 +60,21 @@ export class Store {
   checkpointedRedoBytes = 0
   readonly #level: Level
   readonly #sealer: Sealer
-  /** Checkpoints, reclaiming and reading pages exclude one another. */
+  /** Writing a run, reclaiming and reading a page exclude one another. */
   readonly #upkeep = new Mutex()
+  /** While it is held, the sweep must not be given up. */
+  readonly #checkpoints = new Mutex()
+  readonly #runBytes: number
   readonly #startedEmpty: boolean
   #checkpoint: Checkpoint
+  #sweep: Sweep | undefined
+  /** How many of the cache's oldest chunks the last sweep has passed. */
+  #sweptChunks = 0
   #walksSinceCheckpoint = 0
 
-  constructor(level: Level, sealer: Sealer, filterBytes: number) {
+  constructor(level: Level, sealer: Sealer, { filterBytes, runBytes }: Pick<MemoryBudget, 'filterBytes' | 'runBytes'>) {
     this.cache = new RecordCache(filterBytes)
+    this.#runBytes = runBytes
     this.#level = level
     this.#sealer = sealer
     const stored = level.get(CHECKPOINT_KEY)
@@ -73,8 +86,8 @@ export class Store {
     return this.#checkpoint
   }
 
-  get isBusy(): boolean {
-    return this.#upkeep.isBusy
+  get isCheckpointing(): boolean {
+    return this.#checkpoints.isBusy
   }
 
   /** For a key that is not cached. While a sink is first filled most keys are new, and asking LevelDB would be most of its work. */
@@ -92,28 +105,35 @@ export class Store {
     this.tidy()
   }
 
-  /** Brings LevelDB up to all that has changed so far. Changes go on meanwhile. */
+  /** Brings LevelDB up to all that has changed so far. Changes, reads and evictions go on meanwhile. */
   writeCheckpoint(): Promise<void> {
-    return this.#upkeep.run(() => this.#writeCheckpoint())
+    return this.#checkpoints.run(async () => {
+      this.#walksSinceCheckpoint = 0
+      const sweep = await this.#upkeep.run(() => this.#beginSweep())
+      const isDone = (): boolean => this.#checkpoint.sequence >= sweep.sequence
+      while (!isDone()) await this.#upkeep.run(() => (isDone() ? undefined : this.#writeRun()))
+    })
   }
 
-  async #writeCheckpoint(): Promise<void> {
-    this.#walksSinceCheckpoint = 0
-    let sealed = this.#sealer.seal()
-    const { sequence, redoBytes } = sealed
-    if (sequence === this.#checkpoint.sequence) return
-    for (const _ of dirtyPages(this.cache, this.#level)) {
-      await sealed.durable
-      await this.#write({
-        sequence: this.#checkpoint.sequence,
-        touchedSequence: sealed.sequence,
-        timeMs: sealed.timeMs,
-      })
-      sealed = this.#sealer.seal()
-    }
-    await sealed.durable
-    await this.#write({ sequence, touchedSequence: sealed.sequence, timeMs: sealed.timeMs })
-    this.checkpointedRedoBytes = redoBytes
+  #beginSweep(): Sweep {
+    const { sequence, redoBytes } = this.#sealer.seal()
+    this.#sweptChunks = 0
+    this.#sweep = { sequence, redoBytes, chunksLeft: this.cache.arena.chunks.length }
+    return this.#sweep
+  }
+
+  async #writeRun(): Promise<void> {
+    const sweep = this.#sweep ?? this.#beginSweep()
+    const { sequence: touchedSequence, timeMs, durable } = this.#sealer.seal()
+    const first = this.#sweptChunks
+    this.#sweptChunks = handOverRun(this.cache, this.#level, first, first + sweep.chunksLeft, this.#runBytes)
+    sweep.chunksLeft -= this.#sweptChunks - first
+    const isLast = sweep.chunksLeft === 0
+    await durable
+    await this.#write({ sequence: isLast ? sweep.sequence : this.#checkpoint.sequence, touchedSequence, timeMs })
+    if (!isLast) return
+    this.#sweep = undefined
+    this.checkpointedRedoBytes = sweep.redoBytes
   }
 
   async #write(next: Checkpoint): Promise<void> {
@@ -129,42 +149,47 @@ export class Store {
 
   /** Gives back the memory of records that have moved or gone, once that is most of it. Nothing may be unsealed. */
   tidy(): void {
-    if (this.#upkeep.isBusy) return
+    if (this.#upkeep.isBusy || this.isCheckpointing) return
     const { cache } = this
     for (let steps = 0; steps < 128 && cache.arena.sizeBytes > 2 * cache.liveBytes + 4 * MIB; steps++)
-      cache.reclaim(false)
+      this.#reclaim(false)
   }
 
-  shrink(bytes: number): Promise<void> {
+  /** Frees this much, and up to a run more of what LevelDB has already. Gives whether it had to evict. */
+  shrink(bytes: number): Promise<boolean> {
     return this.#upkeep.run(async () => {
       const { cache } = this
       const goalBytes = cache.sizeBytes - bytes
-      if (cache.dirtyBytes < 0.85 * cache.arena.sizeBytes && this.#reclaimTo(goalBytes)) return
-      await this.#writeCheckpoint()
-      this.#reclaimTo(goalBytes)
+      const chunkCount = cache.arena.chunks.length
+      let evicts = false
+      // Two rounds, since the first may only clear the marks of recent use.
+      for (let step = 0; step < 2 * chunkCount + 2 && cache.arena.chunks.length > 0; step++) {
+        const isSwept = this.#sweptChunks > 0
+        if (cache.sizeBytes <= goalBytes - (isSwept && evicts ? this.#runBytes : 0)) break
+        evicts = step >= chunkCount || cache.liveBytes > 0.75 * cache.arena.sizeBytes
+        if (!isSwept && (evicts || this.isCheckpointing)) await this.#writeRun()
+        this.#sealer.seal()
+        this.#reclaim(evicts)
+      }
+      return evicts
     })
   }
 
-  #reclaimTo(goalBytes: number): boolean {
-    const { cache } = this
-    this.#sealer.seal()
-    // Two rounds, since the first may only clear the marks of recent use.
-    const chunkCount = cache.arena.chunks.length
-    for (
-      let step = 0;
-      step < 2 * chunkCount + 2 && cache.sizeBytes > goalBytes && cache.arena.chunks.length > 0;
-      step++
-    ) {
-      cache.reclaim(step >= chunkCount || cache.liveBytes > 0.75 * cache.arena.sizeBytes)
-    }
-    return cache.sizeBytes <= goalBytes
+  /** Writes the records that are next to be evicted, so that the next `shrink` need not wait for the disk. */
+  writeAhead(): Promise<void> {
+    return this.#upkeep.run(() => (this.#sweptChunks === 0 && this.cache.dirtyBytes > 0 ? this.#writeRun() : undefined))
   }
 
-  startWalk(range: KeyRange): Promise<RangeWalk> {
-    return this.#upkeep.run(async () => {
-      if (++this.#walksSinceCheckpoint > WALKS_PER_CHECKPOINT) await this.#writeCheckpoint()
-      return new RangeWalk(this.cache, this.#level, range)
-    })
+  #reclaim(evicts: boolean): void {
+    // The dirty records of a chunk that the sweep has not passed would move out of its reach.
+    if (this.#sweptChunks === 0) this.#sweep = undefined
+    else this.#sweptChunks--
+    this.cache.reclaim(evicts)
+  }
+
+  async startWalk(range: KeyRange): Promise<RangeWalk> {
+    if (++this.#walksSinceCheckpoint > WALKS_PER_CHECKPOINT) await this.writeCheckpoint()
+    return this.#upkeep.run(() => new RangeWalk(this.cache, this.#level, range))
   }
 
   visitPage(walk: RangeWalk, limit: number, slot: Slot, visit: () => void): Promise<boolean> {
