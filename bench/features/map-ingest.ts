@@ -1,4 +1,5 @@
-// The main benchmark's `file` job, with a map and one index beside without.
+// The main benchmark's `file` job, with a map and one index beside without: until the sink has caught up, and until the
+// index, which is built only then, has answered a query.
 
 import { tuneProcess } from '../../src/cli/tuning.ts'
 import type { MapOptions } from '../../src/map/config/schema.ts'
@@ -6,7 +7,7 @@ import { DEFAULT_BUDGET_BYTES } from '../../src/state/memory-budget.ts'
 import { writeInput } from '../input.ts'
 import { parseOptions } from '../options.ts'
 import type { Figure } from './figure.ts'
-import { cpuMs, inScratchDir, median, withFedSink } from './map-host.ts'
+import { inScratchDir, median, withFedSink } from './map-host.ts'
 
 const MESSAGES = 2_000_000
 const ROUNDS = 3
@@ -35,22 +36,27 @@ function inputOf(
 
 async function compare(dir: string, workload: string, scale: number): Promise<Figure[]> {
   const input = inputOf(dir, workload, scale)
-  const runs = Object.entries(MAPS).map(([name, map]) => ({ name, map, rates: [] as number[], costs: [] as number[] }))
+  const runs = Object.entries(MAPS).map(([name, map]) => ({
+    name,
+    map,
+    rates: [] as number[],
+    ratesToQuery: [] as number[],
+  }))
   for (let round = 0; round < ROUNDS; round++) {
-    for (const { map, rates, costs } of runs) {
-      const [startedMs, startedCpuMs] = [performance.now(), cpuMs()]
+    for (const { map, rates, ratesToQuery } of runs) {
+      const startedMs = performance.now()
+      const rate = (): number => (1000 * input.count) / (performance.now() - startedMs)
       await withFedSink({ ...input, map }, async (sink) => {
-        // An index leaves some of its work to the first query.
+        rates.push(rate())
         for (const name of Object.keys(map?.indexes ?? {})) await sink.map.page({ size: 1, where: `${name} IS NULL` })
-        rates.push((1000 * input.count) / (performance.now() - startedMs))
-        costs.push((1e6 * (cpuMs() - startedCpuMs)) / input.count)
+        ratesToQuery.push(rate())
         if ((await sink.table.size()) !== input.rows) throw new Error('the table has the wrong size')
         if (map && sink.map.stats().indexBytes === 0) throw new Error('the map has no index')
       })
     }
   }
   const [without, ...others] = runs
-  return others.flatMap(({ name, rates, costs }) => [
+  return others.flatMap(({ name, rates, ratesToQuery }) => [
     {
       name: `file ${workload} with ${name}`,
       value: median(rates),
@@ -58,10 +64,10 @@ async function compare(dir: string, workload: string, scale: number): Promise<Fi
       peer: { name: without.name, value: median(without.rates) },
     },
     {
-      name: `file ${workload} with ${name}, CPU`,
-      value: median(costs),
-      unit: 'ns a message',
-      peer: { name: without.name, value: median(without.costs) },
+      name: `file ${workload} with ${name}, until its first query`,
+      value: median(ratesToQuery),
+      unit: 'messages/s',
+      peer: { name: without.name, value: median(without.rates) },
     },
   ])
 }

@@ -127,11 +127,11 @@ export class RemoteMap<V = Value, K = Key> extends MapBase<V, K> {
     return { ...NO_STATS, ...held, ...this.#counts, ...(nearCache && { nearCache }) }
   }
 
-  addPartitionLostListener(listener: PartitionLostListener): Promise<Registration> {
-    const tell = this.userCode.guard(`a partition-lost listener of the map ${this.name}`, listener)
+  async addPartitionLostListener(listener: PartitionLostListener): Promise<Registration> {
+    const tell = this.lossTeller(listener)
     const events$ = eventStream(this.#link, `${CLIENT_PATH}/${this.name}/lost`, { resumes: false })
     return this.#hear(events$.pipe(takeUntil(this.#closed$)), {
-      next: (data) => tell({ map: this.name, partition: JSON.parse(data.toString()).partition ?? undefined }),
+      next: (data) => tell(JSON.parse(data.toString()).partition ?? undefined),
     })
   }
 

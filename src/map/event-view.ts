@@ -1,6 +1,7 @@
 import type { Observer } from 'rxjs'
 import type { TableShape } from '../changelog/columns.ts'
 import { parseValue, type Value } from '../changelog/values.ts'
+import { checkOptionNames } from '../support/option-names.ts'
 import type { RawEntryEvent, RawEvent } from './changes.ts'
 import { decodeKey } from './keys.ts'
 import type { ListenOptions, MapEvent } from './map.ts'
@@ -37,6 +38,7 @@ export class EventView<V, K> {
   #passes: Filter | undefined
 
   constructor(options: ListenOptions<K>, source: EventSource<V, K>) {
+    checkOptionNames(options, ['key', 'where', 'includeValue', 'local'])
     const { where, includeValue = true, local = false } = options
     this.#options = options
     this.#source = source

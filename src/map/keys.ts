@@ -1,8 +1,9 @@
 import { NO_TYPES, type TableShape } from '../changelog/columns.ts'
 import { encodeKeyPart, keyJson, keyValuesJson } from '../changelog/key.ts'
-import { parseValue, stringifyValue, type Value } from '../changelog/values.ts'
+import { parseValue, type Value } from '../changelog/values.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { LIMITS } from '../support/limits.ts'
+import { losslessJson } from './arguments.ts'
 
 /** A standalone map seen as a table: its key is one column, which holds any JSON value. */
 export const ANY_KEY: TableShape = { key: ['key'], types: NO_TYPES }
@@ -11,7 +12,7 @@ export const ANY_KEY: TableShape = { key: ['key'], types: NO_TYPES }
 export const UNKNOWN_SHAPE: TableShape = { key: [], types: NO_TYPES }
 
 export function encodeAnyKey(key: unknown): Buffer {
-  const json = stringifyValue(key)
+  const json = losslessJson(key)
   if (json === 'null') throw new UpsinkError('CONFIG', 'A key must be a JSON value other than null.')
   const encoded = encodeKeyPart(json, false)
   if (encoded.length > LIMITS.keyBytes) {

@@ -1,6 +1,7 @@
 import { Observable, type Observer, type Subscription } from 'rxjs'
 import { parseValue, type Value } from '../changelog/values.ts'
 import type { TableRow } from '../outbox/host.ts'
+import { checkFunction, listOf } from './arguments.ts'
 import type { RawEvent } from './changes.ts'
 import { EventView, type FollowOptions } from './event-view.ts'
 import { decodeKey } from './keys.ts'
@@ -67,7 +68,7 @@ export abstract class MapBase<V, K> implements ReadableMap<V, K> {
   }
 
   async getAll(keys: Iterable<K>): Promise<[K, V][]> {
-    const all = [...keys]
+    const all = listOf(keys, 'keys')
     const found: [K, V][] = []
     for (let start = 0; start < all.length; start += GETS_AT_ONCE) {
       const values = await Promise.all(all.slice(start, start + GETS_AT_ONCE).map((key) => this.get(key)))
@@ -130,8 +131,13 @@ export abstract class MapBase<V, K> implements ReadableMap<V, K> {
   }
 
   protected hearLosses(partitions$: Observable<number | undefined>, listener: PartitionLostListener): Registration {
+    return registrationOf(partitions$.subscribe(this.lossTeller(listener)))
+  }
+
+  protected lossTeller(listener: PartitionLostListener): (partition: number | undefined) => void {
+    checkFunction(listener, 'A partition-lost listener')
     const tell = this.userCode.guard(`a partition-lost listener of the map ${this.name}`, listener)
-    return registrationOf(partitions$.subscribe((partition) => tell({ map: this.name, partition })))
+    return (partition) => void tell({ map: this.name, partition })
   }
 
   /** Adds the listeners that the config names. */

@@ -157,6 +157,13 @@ export interface Expiry {
   readonly maxIdleMs?: number | undefined
 }
 
+export interface LoadOptions<K = Key> {
+  /** By default, all that the store lists. */
+  readonly keys?: Iterable<K> | undefined
+  /** Entries in memory stay unless it is set. */
+  readonly replace?: boolean | undefined
+}
+
 export interface ProcessedEntry<V = Value, K = Key> {
   readonly key: K
   /** Undefined if there is none. Only `setValue` changes the map. */
@@ -191,8 +198,8 @@ export interface WritableMap<V = Value, K = Key> extends ReadableMap<V, K> {
   executeOnKey<Result>(key: K, processor: EntryProcessor<V, K, Result>): Promise<Result>
   executeOnKeys<Result>(keys: Iterable<K>, processor: EntryProcessor<V, K, Result>): Promise<[K, Result][]>
   executeOnEntries<Result>(processor: EntryProcessor<V, K, Result>, where?: Where): Promise<[K, Result][]>
-  /** Reads these keys, or all, from the map store. Entries in memory stay unless `replace` is set. */
-  loadAll(options?: { readonly keys?: Iterable<K>; readonly replace?: boolean }): Promise<void>
+  /** Reads entries from the map store. */
+  loadAll(options?: LoadOptions<K>): Promise<void>
   /** Resolves once the map store has every write so far. */
   flush(): Promise<void>
 }

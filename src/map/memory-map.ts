@@ -1,4 +1,5 @@
 import { setImmediate } from 'node:timers/promises'
+import { NEVER } from 'rxjs'
 import type { TableShape } from '../changelog/columns.ts'
 import type { MapConfig } from './config/schema.ts'
 import { EmbeddedMap, ROWS_PER_PAGE } from './embedded-map.ts'
@@ -49,8 +50,8 @@ export abstract class MemoryMap<V, K> extends EmbeddedMap<V, K> {
   }
 
   /** One process has no partition to lose. */
-  async addPartitionLostListener(_listener: PartitionLostListener): Promise<Registration> {
-    return { remove: async () => undefined }
+  async addPartitionLostListener(listener: PartitionLostListener): Promise<Registration> {
+    return this.hearLosses(NEVER, listener)
   }
 
   /** The store is about to evict or expire an entry. This must not change the map. */

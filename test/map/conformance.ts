@@ -124,6 +124,20 @@ export function describeWritableMap(engine: string, open: OpenMap): void {
       await expect(map.set('a', 1, { ttlMs: -5 })).rejects.toMatchObject(REFUSED)
       await expect(all(map.values('age >'))).rejects.toMatchObject(REFUSED)
       await expect(map.page({ size: 0 })).rejects.toMatchObject(REFUSED)
+      const untyped: any = map
+      const slips = [
+        () => untyped.setAll({ a: 1 }),
+        () => untyped.setAll(['ab']),
+        () => untyped.getAll('ab'),
+        () => untyped.set('a', { tags: new Set([1]) }),
+        () => untyped.set(Promise.resolve('a'), 1),
+        () => untyped.set('a', 1, { ttl: 5 }),
+        () => untyped.page({ size: 1, orderby: 'age' }),
+        () => untyped.addEntryListener(() => {}, { predicate: 'age > 1' }),
+        () => untyped.addPartitionLostListener({}),
+        () => untyped.executeOnEntries({}),
+      ]
+      for (const slip of slips) await expect(slip(), String(slip)).rejects.toMatchObject(REFUSED)
       expect(await map.size()).toBe(0)
     })
 

@@ -186,12 +186,11 @@ export class Mirror {
     const { indexes } = this
     const limitBytes = config['hot-restart'].enabled ? memory.unreadLimitBytes : 0
     for (const { key, row } of rows) {
-      const id = idOf(key)
-      this.#scannedId = id
-      if (overtaken.delete(id)) continue
+      if (overtaken.size > 0 && overtaken.delete(idOf(key))) continue
       indexes?.update(wholeKey(key), undefined, subjectOf(key, row))
-      if (store.sizeBytes < limitBytes && !store.peek(id)) store.put(id, row)
+      if (store.sizeBytes < limitBytes && !store.peek(idOf(key))) store.put(idOf(key), row)
     }
+    if (rows.length > 0) this.#scannedId = idOf(rows[rows.length - 1].key)
     this.#afterGrowth()
   }
 

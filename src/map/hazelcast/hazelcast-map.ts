@@ -1,9 +1,10 @@
 import { UpsinkError } from '../../support/errors.ts'
+import { pairsOf } from '../arguments.ts'
 import { idOf } from '../keys.ts'
-import type { EntryProcessor, Expiry, WritableMap } from '../map.ts'
+import type { EntryProcessor, Expiry, LoadOptions, WritableMap } from '../map.ts'
 import type { Where } from '../query/predicate.ts'
 import { type Processing, processKeys, processWhere, type Step } from '../standalone/processor.ts'
-import { checkExpiry, encodeValue, lastByKey, matcher } from '../standalone/values.ts'
+import { checkExpiry, encodeValue, lastByKey, loadingOf, matcher } from '../standalone/values.ts'
 import { wholeSeconds } from './direct-entries.ts'
 import { allEnded, type Decide, dataOfKey, type Edit, inChunks, type KeyedEdit } from './entries.ts'
 import { forgetChanged } from './near-cache.ts'
@@ -29,7 +30,7 @@ export class HazelcastMap<V, K> extends SharedMap<V, K> implements WritableMap<V
   }
 
   async setAll(entries: Iterable<readonly [K, V]>): Promise<void> {
-    const edits = Array.from(entries, ([key, value]) => this.#setting(key, value))
+    const edits = pairsOf(entries).map(([key, value]) => this.#setting(key, value))
     await this.#write(lastByKey(edits, ({ key }) => key))
   }
 
@@ -96,10 +97,11 @@ export class HazelcastMap<V, K> extends SharedMap<V, K> implements WritableMap<V
     return processWhere(this.#processing, where, processor)
   }
 
-  async loadAll({ keys, replace = false }: Parameters<WritableMap<V, K>['loadAll']>[0] = {}): Promise<void> {
+  async loadAll(options: LoadOptions<K> = {}): Promise<void> {
     const { store } = this
     if (!store) throw new UpsinkError('CONFIG', `The map ${this.name} has no map-store to load from.`)
-    await this.call(() => store.loadAll(keys && Array.from(keys, (key) => this.encodeKey(key)), replace))
+    const [keys, replace] = loadingOf(options)
+    await this.call(() => store.loadAll(keys, replace))
     if (replace) forgetChanged(this.nearCache)
   }
 

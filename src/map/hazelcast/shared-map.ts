@@ -8,6 +8,7 @@ import { scanMap } from '../../../connectors/hazelcast/scan.ts'
 import { parseValue } from '../../changelog/values.ts'
 import type { NearCache } from '../../near-cache/near-cache.ts'
 import { UpsinkError } from '../../support/errors.ts'
+import { listOf } from '../arguments.ts'
 import type { RawEvent } from '../changes.ts'
 import type { MapConfig } from '../config/schema.ts'
 import type { FollowOptions } from '../event-view.ts'
@@ -122,7 +123,7 @@ export class SharedMap<V, K> extends MapBase<V, K> {
   /** The store is asked once for all the keys that the map lacks. */
   override async getAll(keys: Iterable<K>): Promise<[K, V][]> {
     if (this.nearCache) return super.getAll(keys)
-    const pairs = Array.from(keys, (key) => [key, this.encodeKey(key)] as const)
+    const pairs = listOf(keys, 'keys').map((key) => [key, this.encodeKey(key)] as const)
     const distinct = [...new Map(pairs.map(([, key]) => [idOf(key), key])).values()]
     const rows = await this.call(() => this.source.read(distinct))
     const found = new Map(distinct.map((key, index) => [idOf(key), rows[index]]))

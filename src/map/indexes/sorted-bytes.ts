@@ -9,7 +9,7 @@ const PAGE_STEP_BYTES = 256
 /** What V8 takes for a page's objects. */
 const PAGE_OVERHEAD_BYTES = 200
 /** Changes wait until they take this share of what the pages do, so that merging them costs each about the same. */
-const WAITING_SHARE = 1 / 4
+const WAITING_SHARE = 1 / 6
 const LEAST_WAITING_BYTES = 2 ** 16
 /** A merge holds the thread. */
 const MOST_WAITING_BYTES = 2 ** 23

@@ -1,5 +1,6 @@
+import { keyPartEnd } from '../../changelog/key.ts'
 import type { NetChange } from '../../changelog/net-changes.ts'
-import { ByteWriter, hashBytes, viewOf } from '../../support/bytes.ts'
+import { ByteWriter, hashBytes } from '../../support/bytes.ts'
 import { idOf, keyOfId } from '../keys.ts'
 import type { Attribute, Found } from '../query/attribute.ts'
 import type { Bounds } from '../query/bounds.ts'
@@ -9,13 +10,15 @@ import { SortedBytes } from './sorted-bytes.ts'
 
 /** Of a longer rank, an ordered index keeps only the start. */
 const MOST_RANK_BYTES = 64
+/** Ends a rank that was cut short, be it of a string or of a number of either sign. */
+const ANY_RANKS_END = '\0\x01'
 const HASH_BYTES = 4
 
 /** An encoded key that may lie in a larger buffer. */
-export type KeyRange = Pick<NetChange, 'view' | 'keyStart' | 'keyEnd'>
+export type KeyRange = Pick<NetChange, 'bytes' | 'keyStart' | 'keyEnd'>
 
 export function wholeKey(key: Buffer): KeyRange {
-  return { view: viewOf(key), keyStart: 0, keyEnd: key.length }
+  return { bytes: key, keyStart: 0, keyEnd: key.length }
 }
 
 /** The first entries in an order. */
@@ -29,8 +32,7 @@ const pair = new ByteWriter()
 
 /**
  * The keys that have each value of one attribute: a sorted set of pairs, each a stand-in for a value and then a key's id.
- * In a hash index the stand-in is four bytes, however long the value. In an ordered one it is the value's rank, whose
- * length ends the pair.
+ * In a hash index the stand-in is four bytes, however long the value. In an ordered one it is the value's rank.
  */
 export class ValueIndex {
   readonly attribute: Attribute
@@ -94,36 +96,38 @@ export class ValueIndex {
   }
 
   /** It is valid until the next. */
-  #pairOf(value: Found, { view, keyStart, keyEnd }: KeyRange): ByteWriter {
+  #pairOf(value: Found, { bytes, keyStart, keyEnd }: KeyRange): ByteWriter {
     pair.length = 0
     writeRank(value, this.attribute.type, pair)
-    const idStart = this.#makeStandIn()
-    pair.range(view, keyStart, keyEnd)
-    if (this.isOrdered) pair.byte(idStart)
+    this.#makeStandIn()
+    // A view of each key, for a copy by words, would cost more than it saves.
+    const at = pair.reserve(keyEnd - keyStart) - keyStart
+    for (let i = keyStart; i < keyEnd; i++) pair.bytes[at + i] = bytes[i]
     return pair
   }
 
   #idIn(text: string): string {
-    return this.isOrdered ? text.slice(text.charCodeAt(text.length - 1), -1) : text.slice(HASH_BYTES)
+    if (!this.isOrdered) return text.slice(HASH_BYTES)
+    const head = keyOfId(text.slice(0, MOST_RANK_BYTES) + ANY_RANKS_END)
+    return text.slice(Math.min(MOST_RANK_BYTES, keyPartEnd(head, 0, head.length)))
   }
 
   #rangeOf(rank: string): RankRange {
     pair.length = 0
     pair.buffer(keyOfId(rank))
-    const length = this.#makeStandIn()
-    const from = idOf(pair.bytes, 0, length)
+    this.#makeStandIn()
+    const from = idOf(pair.bytes, 0, pair.length)
     return { from, until: from + PAST }
   }
 
-  /** Replaces the rank that has been written, and gives the new length. */
-  #makeStandIn(): number {
+  /** Replaces the rank that has been written. */
+  #makeStandIn(): void {
     if (this.isOrdered) pair.length = Math.min(pair.length, MOST_RANK_BYTES)
     else {
       const hash = hashBytes(pair.view, 0, pair.length)
       pair.length = 0
       pair.int32(hash)
     }
-    return pair.length
   }
 }
 

@@ -1,5 +1,6 @@
 import type { TableRow } from '../../outbox/host.ts'
 import { UpsinkError } from '../../support/errors.ts'
+import { checkOptionNames } from '../../support/option-names.ts'
 import { idOf, keyOfId } from '../keys.ts'
 import type { PageQuery } from '../map.ts'
 import { Attribute, type QueryContext, subjectOf } from './attribute.ts'
@@ -47,6 +48,7 @@ export class PagePicker<Row extends TableRow> {
     if (!Number.isSafeInteger(query?.size) || query.size < 1) {
       throw new UpsinkError('CONFIG', "A page's size must be a whole number above 0.")
     }
+    checkOptionNames(query, ['size', 'where', 'orderBy', 'descending', 'after'])
     this.#query = query
     this.#context = context
     const order = query.orderBy === undefined ? '' : printPath(parsePath(query.orderBy))

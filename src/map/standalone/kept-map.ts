@@ -4,6 +4,7 @@ import { parseValue } from '../../changelog/values.ts'
 import type { DestinationStatus, Outbox } from '../../outbox/outbox.ts'
 import type { DeadLetter } from '../../pipeline/dead-letters.ts'
 import { type ErrorCode, UpsinkError } from '../../support/errors.ts'
+import { listOf } from '../arguments.ts'
 import type { MapConfig } from '../config/schema.ts'
 import { idOf } from '../keys.ts'
 import type { MapEnvironment, MapExtensions } from '../load.ts'
@@ -117,7 +118,7 @@ export class KeptMap<V, K> extends MemoryMap<V, K> {
   /** The store is asked once for all the keys that are not in memory. */
   override async getAll(keys: Iterable<K>): Promise<[K, V][]> {
     this.checkOpen()
-    const pairs = [...keys].map((key): [K, V | undefined] => [key, this.getIfInMemory(key)])
+    const pairs = listOf(keys, 'keys').map((key): [K, V | undefined] => [key, this.getIfInMemory(key)])
     const missing = pairs.filter(([, value]) => value === undefined)
     const loader = missing.length > 0 ? this.loader : undefined
     const loaded = (await loader?.readThrough(missing.map(([key]) => this.encodeKey(key)))) ?? []

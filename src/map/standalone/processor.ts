@@ -1,5 +1,6 @@
 import { parseValue } from '../../changelog/values.ts'
 import { UpsinkError } from '../../support/errors.ts'
+import { checkFunction, listOf } from '../arguments.ts'
 import { ANY_KEY, decodeKey, encodeAnyKey } from '../keys.ts'
 import type { EntryProcessor, Expiry } from '../map.ts'
 import type { QueryContext } from '../query/attribute.ts'
@@ -53,6 +54,7 @@ export interface Processing {
 }
 
 function stepOf<V, K, Result>(processor: EntryProcessor<V, K, Result>): Step<[K, Result]> {
+  checkFunction(processor, 'An entry processor')
   return (encoded, held) => {
     const key = decodeKey(ANY_KEY, encoded) as K
     const { result, change } = runProcessor(processor, key, held && (parseValue(held) as V))
@@ -65,7 +67,7 @@ export async function processKeys<V, K, Result>(
   keys: Iterable<K>,
   processor: EntryProcessor<V, K, Result>,
 ): Promise<[K, Result][]> {
-  const encoded = Array.from(keys, (key) => encodeAnyKey(key))
+  const encoded = listOf(keys, 'keys').map(encodeAnyKey)
   return engine.execute(
     lastByKey(encoded, (key) => key),
     stepOf(processor),

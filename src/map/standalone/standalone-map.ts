@@ -2,17 +2,18 @@ import { STORE_DESTINATION, storeOf } from '../../../connectors/destinations-of-
 import type { Value } from '../../changelog/values.ts'
 import type { Key } from '../../service/key-values.ts'
 import { UpsinkError } from '../../support/errors.ts'
+import { pairsOf } from '../arguments.ts'
 import type { MapConfig } from '../config/schema.ts'
 import { idOf } from '../keys.ts'
 import { loadMapExtensions, type MapEnvironment } from '../load.ts'
-import type { EntryProcessor, Expiry, WritableMap } from '../map.ts'
+import type { EntryProcessor, Expiry, LoadOptions, WritableMap } from '../map.ts'
 import type { Where } from '../query/predicate.ts'
 import type { MapHome } from './disk/durability.ts'
 import type { Write } from './disk/recorder.ts'
 import { KeptMap } from './kept-map.ts'
 import { type Processing, processKeys, processWhere, type Step } from './processor.ts'
 import { openMapStore } from './store/open.ts'
-import { checkExpiry, encodeValue, lastByKey, matcher } from './values.ts'
+import { checkExpiry, encodeValue, lastByKey, loadingOf, matcher } from './values.ts'
 
 /** A writable map in this process. Each call is atomic for its keys, and resolves once its write is as durable as the config asks. */
 export class StandaloneMap<V = Value, K = Key> extends KeptMap<V, K> implements WritableMap<V, K> {
@@ -50,7 +51,7 @@ export class StandaloneMap<V = Value, K = Key> extends KeptMap<V, K> implements 
   }
 
   async setAll(entries: Iterable<readonly [K, V]>): Promise<void> {
-    const all = Array.from(entries, ([key, value]) => this.#setting(key, value))
+    const all = pairsOf(entries).map(([key, value]) => this.#setting(key, value))
     const writes = lastByKey(all, ({ key }) => key)
     await this.keeper.change(
       writes.map(({ key }) => key),
@@ -149,15 +150,9 @@ export class StandaloneMap<V = Value, K = Key> extends KeptMap<V, K> implements 
     })
   }
 
-  async loadAll({
-    keys,
-    replace = false,
-  }: {
-    readonly keys?: Iterable<K>
-    readonly replace?: boolean
-  } = {}): Promise<void> {
+  async loadAll(options: LoadOptions<K> = {}): Promise<void> {
     if (!this.loader) throw new UpsinkError('CONFIG', `The map ${this.name} has no map-store to load from.`)
-    await this.loader.loadAll(keys && Array.from(keys, (key) => this.encodeKey(key)), replace)
+    await this.loader.loadAll(...loadingOf(options))
   }
 
   async flush(): Promise<void> {

@@ -1,10 +1,11 @@
 import { isJson } from '../../changelog/json-reader.ts'
-import { stringifyValue } from '../../changelog/values.ts'
 import { isSameJson } from '../../outbox/comparison.ts'
 import { UpsinkError } from '../../support/errors.ts'
 import { LIMITS } from '../../support/limits.ts'
-import { idOf } from '../keys.ts'
-import type { Expiry } from '../map.ts'
+import { checkOptionNames } from '../../support/option-names.ts'
+import { listOf, losslessJson } from '../arguments.ts'
+import { encodeAnyKey, idOf } from '../keys.ts'
+import type { Expiry, LoadOptions } from '../map.ts'
 
 const TOO_DEEP = `A value must be JSON that has no cycle, and nests at most ${LIMITS.nestingDepth} deep.`
 
@@ -22,7 +23,7 @@ export function encodeValue(value: unknown): Buffer {
 
 function spell(value: unknown): string {
   try {
-    return stringifyValue(value)
+    return losslessJson(value)
   } catch (error) {
     throw error instanceof RangeError ? new UpsinkError('CONFIG', TOO_DEEP) : error
   }
@@ -33,12 +34,19 @@ export function checkExpiry(expiry: Expiry | undefined): Expiry | undefined {
   if (expiry === undefined) return undefined
   if (typeof expiry !== 'object' || expiry === null)
     throw new UpsinkError('CONFIG', 'An expiry is { ttlMs, maxIdleMs }.')
+  checkOptionNames(expiry, ['ttlMs', 'maxIdleMs'])
   const { ttlMs, maxIdleMs } = expiry
   for (const [name, ms] of Object.entries({ ttlMs, maxIdleMs })) {
     if (ms === undefined || (Number.isFinite(ms) && ms >= 0)) continue
     throw new UpsinkError('CONFIG', `${name} must be a number of milliseconds, or 0 for no limit.`)
   }
   return { ttlMs, maxIdleMs }
+}
+
+/** The encoded keys that `loadAll` is asked for, if any, and whether they replace those in memory. */
+export function loadingOf(options: LoadOptions<unknown>): [keys: Buffer[] | undefined, replace: boolean] {
+  checkOptionNames(options, ['keys', 'replace'])
+  return [options.keys && listOf(options.keys, 'keys').map(encodeAnyKey), options.replace ?? false]
 }
 
 /** Tests whether a key's JSON is equal to a user's value. */

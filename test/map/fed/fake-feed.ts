@@ -1,13 +1,14 @@
 import { merge, of, Subject } from 'rxjs'
 import { NO_TYPES, type TableShape } from '../../../src/changelog/columns.ts'
 import { readNetChanges, writeNetChange } from '../../../src/changelog/net-changes.ts'
+import { stringifyValue } from '../../../src/changelog/values.ts'
 import type { FeedCommit, TableFeed } from '../../../src/map/feed.ts'
 import { decodeKey } from '../../../src/map/keys.ts'
 import { rowFilter } from '../../../src/map/query/filter.ts'
 import { encodeKey } from '../../../src/service/key-values.ts'
 import { ByteWriter } from '../../../src/support/bytes.ts'
 
-const json = (row: unknown) => (row ? Buffer.from(JSON.stringify(row)) : undefined)
+const json = (row: unknown) => (row ? Buffer.from(stringifyValue(row)) : undefined)
 
 /** A table of three shards, keyed by `id`, whose reads take as long as `pause` does, and so may be overtaken. */
 export class FakeFeed implements TableFeed {

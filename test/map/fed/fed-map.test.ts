@@ -211,6 +211,16 @@ it('gives up the rows that nobody has read before the state has to shrink', asyn
   expect([map.stats().entries, map.getIfInMemory(7)]).toEqual([1, { id: 7, n: 7 }])
 })
 
+it('finds values that are too long for an ordered index to keep whole', async () => {
+  const texts = [60, 61, 62, 63, 64].flatMap((length) => ['', '\0', '\0y'].map((end) => 'x'.repeat(length) + end))
+  const numbers = [1n, -1n].flatMap((sign) => [122, 124, 126, 200].map((digits) => sign * BigInt('7'.repeat(digits))))
+  const values = [...texts, ...numbers]
+  const feed = filled(values.length, (id) => ({ n: values[id] }))
+  const map = await open(feed, { indexes: INDEXES })
+  for (const [id, n] of values.entries()) expect(await toArray(map.keys(Predicates.equal('n', n)))).toEqual([id])
+  expect(map.stats().indexedQueries).toBe(values.length)
+})
+
 it('indexes again when a column turns out to hold decimals', async () => {
   const feed = filled(3, (id) => ({ n: `${id + 8}.50` }))
   const map = await open(feed, { indexes: INDEXES })
