@@ -1,5 +1,5 @@
 import { guessKeyColumns } from '../../connectors/formats/plain-keys.ts'
-import { keyOf } from '../../connectors/kafka/records/record-reader.ts'
+import { keyOf } from '../changelog/message.ts'
 import { canonicalJson, ExactNumber, type RowObject, type Value } from '../changelog/values.ts'
 import { isSameSet, type MatchSetting } from '../materializer/settings.ts'
 import { UpsinkError } from '../support/errors.ts'

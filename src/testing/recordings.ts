@@ -3,7 +3,7 @@ import { isFromFile } from '../../connectors/file/file-message.ts'
 import { joinSchemas } from '../../connectors/file/known-schemas.ts'
 import type { RecordedSchemas } from '../../connectors/file/recording.ts'
 import { createFileSource } from '../../connectors/file/source.ts'
-import { ABSENT, type Message } from '../changelog/message.ts'
+import { keyOf, type Message, payloadOf } from '../changelog/message.ts'
 import { readSource } from '../pipeline/read-source.ts'
 import type { TestMessage } from './messages.ts'
 
@@ -28,14 +28,13 @@ export async function readRecording(file: string | URL): Promise<TestMessage[]> 
 }
 
 export function testMessage(message: Message, schemas: RecordedSchemas | undefined): TestMessage {
-  const { origin, offset, bytes, fault } = message
-  const part = (start: number, end: number): Buffer | null => (start === ABSENT ? null : bytes.subarray(start, end))
+  const { origin, offset, fault } = message
   return {
     topic: isFromFile(message) ? undefined : origin.topic,
     partition: Math.max(0, origin.partition),
     offset,
-    key: part(message.keyStart, message.keyEnd),
-    value: part(message.valueStart, message.valueEnd),
+    key: keyOf(message),
+    value: payloadOf(message),
     headers: message.headers(),
     fault,
     schemas,

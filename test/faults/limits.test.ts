@@ -46,9 +46,18 @@ test.each<[string, () => string | Buffer, string]>([
   ['nesting', () => add(`"id":1,"v":${filled('[', 30)}`), 'deeper than the limit of 128'],
   ['columns', () => add(`${each(500_000, (i) => `"c${i}":1,`)}"id":1`), 'more columns than the limit of 10000'],
   ['a key', () => add(`"id":"${filled('a', 30)}"`), 'longer than the limit of 16384 bytes'],
+  ['a key of objects', () => add(`"id":[${filled('{},', 30)}1]`), 'longer than the limit of 16384 bytes'],
   ['an exponent', () => add(`"id":1e${filled('9', 30)}`), 'exponent is past the limit'],
 ])('a message with %s', async (_, content, cause) => {
   expect(await refusal(['replay', 'in', ...REPLAY], { in: content() })).toMatch(new RegExp(`^1: .*in:1: .*${cause}`))
+})
+
+test.each([
+  ['a recording', `{"upsink-recording":1,"schemas":{}}\n{"topic":[...{}]}`],
+  ['a schema', '{"schema":{"type":"struct","fields":[...{}]},"payload":{"op":"c","after":{"id":1}}}'],
+])('%s with ten million values', async (_, form) => {
+  const files = { in: form.replace('...', filled('{},', 30)) }
+  expect(await refusal(['replay', 'in', '--format', 'debezium-json'], files)).toMatch(/^1: .*limit of 1000000/)
 })
 
 /** Avro's spelling of 2^50. */
@@ -128,9 +137,9 @@ test('a service refuses endless bodies and outsize filters, and goes on', async 
   for (const route of [reads, batches, `${url}/maps/m/wan/1/sessions`])
     expect(await post(route, endless())).toMatch(/^(413: .*larger than the limit|closed)/)
   for (const route of [reads, batches])
-    expect(await post(route, [filled('[', 15)])).toMatch(/^400: .*deeper than the limit of 128/)
+    expect(await post(route, [filled('[', 2)])).toMatch(/^400: .*deeper than the limit of 128/)
   for (const [where, cause] of [
-    [filled('(', 15), 'limit of 1048576 characters'],
+    [filled('(', 2), 'limit of 1048576 characters'],
     [filled('(', 1), 'deeper than the limit of 128'],
     [filled('not ', 1), 'deeper than the limit of 128'],
     [filled('a=1 or ', 1), 'limit of 10000 conditions'],
