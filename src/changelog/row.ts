@@ -58,7 +58,7 @@ export class Row implements RowText {
   readonly fieldCount: number
   /** Equal for rows that are equal by value. */
   readonly hash: number
-  readonly #tape: readonly number[]
+  readonly #tape: ArrayLike<number>
   readonly #first: number
 
   constructor(
@@ -67,7 +67,7 @@ export class Row implements RowText {
     start: number,
     end: number,
     hash: number,
-    tape: readonly number[],
+    tape: ArrayLike<number>,
     first: number,
     fieldCount: number,
   ) {

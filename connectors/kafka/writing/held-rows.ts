@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import { parseRow } from '../../../src/changelog/json-reader.ts'
-import { ABSENT, describePosition, type Message } from '../../../src/changelog/message.ts'
+import { ABSENT, describePosition, keyOf, type Message, payloadOf } from '../../../src/changelog/message.ts'
 import type { HeldRow } from '../../../src/outbox/destination.ts'
 import { hashBytes, viewOf } from '../../../src/support/bytes.ts'
 import { hasCode } from '../../../src/support/errors.ts'
@@ -9,7 +9,7 @@ import { Refusal } from '../client/errors.ts'
 import { onceLed } from '../client/retry.ts'
 import { type Stretch, scan } from '../reading/scan.ts'
 import { committedBatches } from '../records/batch.ts'
-import { keyOf, payloadOf, readMessages } from '../records/record-reader.ts'
+import { readMessages } from '../records/record-reader.ts'
 import type { OutputFormat } from './output-formats.ts'
 
 const INDEX_BYTES = 32 * 2 ** 20

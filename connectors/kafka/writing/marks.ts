@@ -4,12 +4,13 @@
 //   value  {"v":1,"topicId":"the output topic's id","partitions":its count,"mark":"the outbox's text"}
 
 import type { Message } from '../../../src/changelog/message.ts'
+import { keyOf, payloadOf } from '../../../src/changelog/message.ts'
 import { type Cluster, ISOLATION } from '../client/cluster.ts'
 import { Refusal } from '../client/errors.ts'
 import { isOtherTopic, type Placement, type TopicLayout } from '../client/metadata.ts'
 import { onceLed } from '../client/retry.ts'
 import { scan } from '../reading/scan.ts'
-import { keyOf, payloadOf, readMessages } from '../records/record-reader.ts'
+import { readMessages } from '../records/record-reader.ts'
 import type { TopicPlan } from './topics.ts'
 import type { Transactions } from './transactions.ts'
 

@@ -38,8 +38,8 @@ export class DecodedAhead {
       this.drop()
     }
     const tray = this.#tray
-    const start = tray === undefined ? NOT_PACKED : tray.outputOf(index)
-    if (start !== NOT_PACKED && this.#unpacker.unpack((tray as Tray).output, start, message, changes)) return
+    const start = tray === undefined ? NOT_PACKED : tray.startOf(index)
+    if (start !== NOT_PACKED && this.#unpacker.unpack((tray as Tray).outputOf(index), start, message, changes)) return
     try {
       format.decode(message, changes)
     } finally {

@@ -2,15 +2,24 @@
 //
 //   message: count of changes | 1 if the format asked for its headers | each change
 //   change:  table's number | op and flags | [source time: 2] | [parts of the position | each: 2] | [row] | [old image]
-//   row:     start in the message, or BUILT | length | hash | count of fields | each field's facts | [a built row's JSON]
+//   row:     1 if it is built | start | end | hash | count of fields | each field's facts | [a built row's JSON]
 //
-// A field's places count from its row's start.
+// Places are as the main thread needs them: in its own buffer of the message or, for a built row, in the packed memory.
+// So a row's facts serve as its tape where they lie, and unpacking costs the same however many columns there are.
 
 import { Change, type SourceTable } from '../../changelog/change.ts'
-import { ABSENT, type Message } from '../../changelog/message.ts'
-import { FIELD_WIDTH, type Row } from '../../changelog/row.ts'
-import { noteField, RowTape } from '../../changelog/row-tape.ts'
-import { ByteWriter, copyBytes, viewOf } from '../../support/bytes.ts'
+import type { Message } from '../../changelog/message.ts'
+import {
+  FIELD_WIDTH,
+  NAME_END,
+  NAME_HASH,
+  NAME_START,
+  Row,
+  VALUE_END,
+  VALUE_HASH,
+  VALUE_START,
+} from '../../changelog/row.ts'
+import { copyBytes, viewOf } from '../../support/bytes.ts'
 
 export const NOT_PACKED = -1
 
@@ -23,20 +32,27 @@ const HAS_BEFORE = 64
 const BEFORE_IS_ROW = 128
 const IS_PARTIAL = 256
 const MAY_PRECEDE_ADD = 512
-const BUILT = -1
-const ROW_HEAD_WORDS = 4
-const BLOCK_BYTES = 64 * 1024
+const ROW_HEAD_WORDS = 5
 const MOST_TABLES = 10_000
 
-/** The same memory, in both the ways that it is read. */
-export interface Words {
-  readonly words: Int32Array
+/** The same memory, in each way that it is read. */
+export class Words {
+  readonly bytes: Buffer
   readonly view: DataView
+  readonly words: Int32Array
+
+  constructor(bytes: Buffer) {
+    this.bytes = bytes
+    this.view = viewOf(bytes)
+    this.words = new Int32Array(bytes.buffer, bytes.byteOffset, bytes.length >> 2)
+  }
 }
 
-/** Where a message's first byte is. */
-export function startOf({ keyStart, valueStart }: Message): number {
-  return keyStart === ABSENT || (valueStart !== ABSENT && valueStart < keyStart) ? valueStart : keyStart
+/** A message on the decoding thread. */
+export interface CopiedMessage extends Message {
+  /** How much further on it lies in the main thread's buffer. */
+  readonly shift: number
+  readonly isAskedForHeaders: boolean
 }
 
 const wordsFor = (bytes: number): number => (bytes + 3) >> 2
@@ -52,15 +68,15 @@ export class ChangePacker {
   #lastNumber = 0
 
   /** Gives where the changes end, or NOT_PACKED if there is no room or they hold what only a rare message does. */
-  pack(changes: readonly Change[], hasAskedForHeaders: boolean, out: Words, start: number): number {
+  pack(changes: readonly Change[], message: CopiedMessage, out: Words, start: number): number {
     const { words, view } = out
     let at = start + 2
     if (at > words.length) return NOT_PACKED
     words[start] = changes.length
-    words[start + 1] = hasAskedForHeaders ? 1 : 0
+    words[start + 1] = message.isAskedForHeaders ? 1 : 0
     for (let i = 0; i < changes.length; i++) {
       const change = changes[i]
-      const { row, before, position, sourceTimeMs, message } = change
+      const { row, before, position, sourceTimeMs } = change
       if (change.unavailable !== undefined || change.otherKey !== undefined) return NOT_PACKED
       if (at + 5 + 2 * (position?.length ?? 0) + rowWords(row) + rowWords(before) > words.length) return NOT_PACKED
       words[at++] = this.#numberOf(change.table)
@@ -100,29 +116,31 @@ function flagsOf({ op, row, before, position, sourceTimeMs, isPartial, mayPreced
   return mayPrecedeAdd ? flags | MAY_PRECEDE_ADD : flags
 }
 
-function packRow(row: Row, message: Message, { words, view }: Words, first: number): number {
-  const { start, fieldCount } = row
-  const length = row.end - start
+function packRow(row: Row, message: CopiedMessage, { words, view }: Words, first: number): number {
+  const { start, end, fieldCount } = row
   const isBuilt = row.bytes !== message.bytes
+  const textAt = first + ROW_HEAD_WORDS + fieldCount * FIELD_WIDTH
+  const shift = isBuilt ? 4 * textAt - start : message.shift
   let at = first
-  words[at++] = isBuilt ? BUILT : start - startOf(message)
-  words[at++] = length
+  words[at++] = isBuilt ? 1 : 0
+  words[at++] = start + shift
+  words[at++] = end + shift
   words[at++] = row.hash
   words[at++] = fieldCount
-  for (let field = 0; field < fieldCount; field++) {
-    words[at++] = row.nameStart(field) - start
-    words[at++] = row.nameEnd(field) - start
-    words[at++] = row.nameHash(field)
-    words[at++] = row.valueStart(field) - start
-    words[at++] = row.valueEnd(field) - start
-    words[at++] = row.valueHash(field)
+  for (let field = 0; field < fieldCount; field++, at += FIELD_WIDTH) {
+    words[at + NAME_START] = row.nameStart(field) + shift
+    words[at + NAME_END] = row.nameEnd(field) + shift
+    words[at + NAME_HASH] = row.nameHash(field)
+    words[at + VALUE_START] = row.valueStart(field) + shift
+    words[at + VALUE_END] = row.valueEnd(field) + shift
+    words[at + VALUE_HASH] = row.valueHash(field)
   }
-  if (!isBuilt) return at
-  copyBytes(row.view, start, length, view, 4 * at)
-  return at + wordsFor(length)
+  if (!isBuilt) return textAt
+  copyBytes(row.view, start, end - start, view, 4 * textAt)
+  return textAt + wordsFor(end - start)
 }
 
-/** Reads what one packer wrote. Its changes refer to nothing in the packed memory, which may then be used again. */
+/** Reads what one packer wrote. Its rows refer to the packed memory, which must never change. */
 export class ChangeUnpacker {
   /** By their numbers. Tables do not travel: the first message of each is decoded here as well, to find its table. */
   readonly #tables = new Map<number, SourceTable>()
@@ -130,10 +148,8 @@ export class ChangeUnpacker {
   #lastTable: SourceTable | undefined
   /** Of the change that the last message was given up at: its place among the changes, and its table's number. */
   #unknown: { readonly index: number; readonly number: number } | undefined
-  readonly #tape = new RowTape()
-  #block = new ByteWriter(256)
-  #bytes: Buffer = this.#block.bytes
-  #view = this.#block.view
+  #bytes: Buffer = Buffer.alloc(0)
+  #view = viewOf(this.#bytes)
   #at = 0
 
   /** Appends the message's changes. If it gives false it has appended none: decode the message, and then call `learn`. */
@@ -185,46 +201,23 @@ export class ChangeUnpacker {
     return this.#lastTable
   }
 
-  #row({ words, view }: Words, message: Message): Row {
-    let at = this.#at
-    const place = words[at++]
-    const length = words[at++]
-    const hash = words[at++]
-    const fieldCount = words[at++]
-    const isBuilt = place === BUILT
-    if (isBuilt && this.#block.length + length > this.#block.bytes.length)
-      this.#block = new ByteWriter(Math.max(BLOCK_BYTES, length))
-    const start = isBuilt ? this.#block.length : startOf(message) + place
-    const tape = this.#tape
-    let next = tape.beginWith(fieldCount)
-    const { facts } = tape
-    for (let field = 0; field < fieldCount; field++, at += FIELD_WIDTH, next += FIELD_WIDTH) {
-      const nameStart = start + words[at]
-      const valueStart = start + words[at + 3]
-      noteField(
-        facts,
-        next,
-        nameStart,
-        start + words[at + 1],
-        words[at + 2],
-        valueStart,
-        start + words[at + 4],
-        words[at + 5],
-      )
-    }
-    tape.next = next
-    tape.hash = hash
-    this.#at = isBuilt ? at + wordsFor(length) : at
-    if (isBuilt) {
-      const block = this.#block
-      block.range(view, 4 * at, 4 * at + length)
-      return tape.finish(block.bytes, block.view, start, start + length)
+  #row({ bytes, view, words }: Words, message: Message): Row {
+    const at = this.#at
+    const start = words[at + 1]
+    const end = words[at + 2]
+    const hash = words[at + 3]
+    const fieldCount = words[at + 4]
+    const first = at + ROW_HEAD_WORDS
+    this.#at = first + fieldCount * FIELD_WIDTH
+    if (words[at] === 1) {
+      this.#at += wordsFor(end - start)
+      return new Row(bytes, view, start, end, hash, words, first, fieldCount)
     }
     if (message.bytes !== this.#bytes) {
       this.#bytes = message.bytes
       this.#view = viewOf(message.bytes)
     }
-    return tape.finish(this.#bytes, this.#view, start, start + length)
+    return new Row(this.#bytes, this.#view, start, end, hash, words, first, fieldCount)
   }
 }
 

@@ -1,15 +1,15 @@
 import type { Change } from '../../changelog/change.ts'
 import type { Format } from '../../changelog/format.ts'
 import { ABSENT, type Header, type Message } from '../../changelog/message.ts'
-import { viewOf } from '../../support/bytes.ts'
-import { type ChangePacker, NOT_PACKED, startOf, type Words } from './packed-changes.ts'
+import { type ChangePacker, type CopiedMessage, NOT_PACKED, Words } from './packed-changes.ts'
 
 /** What lies past any of these limits is left to the main thread. Pages that are never touched cost nothing. */
 const MOST_MESSAGES = 32 * 1024
 const INPUT_BYTES = 2 * 2 ** 20
 const OUTPUT_BYTES = 8 * 2 ** 20
-/** How often the threads look at each other's progress, since each look may wait for the other core's cache. */
-const STRIDE_MESSAGES = 64
+/** Output is handed over so many messages at a time, since each look at the other thread may wait for its core's cache. */
+const STRIDE_MESSAGES = 128
+const MOST_STRIDES = MOST_MESSAGES / STRIDE_MESSAGES
 
 // The words that both threads watch.
 const COUNT = 0
@@ -21,8 +21,13 @@ const IS_DROPPED = 3
 /** Set until the other thread has let go. */
 const IS_BUSY = 4
 const CONTROL_WORDS = 16
-const RANGE_WORDS = 4
-const INPUT_AT = 4 * (CONTROL_WORDS + (RANGE_WORDS + 1) * MOST_MESSAGES)
+/** A message's key and value in the input, and its shift. */
+const RANGE_WORDS = 5
+const RANGES_AT = 4 * CONTROL_WORDS
+const STARTS_AT = RANGES_AT + 4 * RANGE_WORDS * MOST_MESSAGES
+const STRIDE_ENDS_AT = STARTS_AT + 4 * MOST_MESSAGES
+const INPUT_AT = STRIDE_ENDS_AT + 4 * MOST_STRIDES
+const OUTPUT_AT = INPUT_AT + INPUT_BYTES
 
 const NO_HEADERS: readonly Header[] = []
 const NOWHERE = { topic: '', partition: -1 }
@@ -32,8 +37,19 @@ function copyShared(from: Buffer, to: Buffer, at: number): void {
   if (from.length > 0) to.fill(from, at, at + from.length)
 }
 
+function copyOf(shared: Buffer, start: number, end: number): Buffer {
+  const copy = Buffer.allocUnsafeSlow(end - start)
+  copyShared(shared.subarray(start, end), copy, 0)
+  return copy
+}
+
+/** Where a message's first byte is. */
+function startOf({ keyStart, valueStart }: Message): number {
+  return keyStart === ABSENT || (valueStart !== ABSENT && valueStart < keyStart) ? valueStart : keyStart
+}
+
 /** Only a message's key and value cross over. Whoever asks for more is noted, for the main thread to check. */
-class BareMessage implements Message {
+class BareMessage implements CopiedMessage {
   readonly origin = NOWHERE
   readonly offset = 0
   readonly fault = undefined
@@ -42,6 +58,7 @@ class BareMessage implements Message {
   readonly keyEnd: number
   readonly valueStart: number
   readonly valueEnd: number
+  readonly shift: number
   isAskedForHeaders = false
 
   constructor(bytes: Buffer, ranges: Int32Array, at: number) {
@@ -50,6 +67,7 @@ class BareMessage implements Message {
     this.keyEnd = ranges[at + 1]
     this.valueStart = ranges[at + 2]
     this.valueEnd = ranges[at + 3]
+    this.shift = ranges[at + 4]
   }
 
   headers(): readonly Header[] {
@@ -64,22 +82,25 @@ class BareMessage implements Message {
  */
 export class Tray {
   readonly memory: SharedArrayBuffer
-  readonly output: Words
   readonly #control: Int32Array
   readonly #ranges: Int32Array
-  /** Where each message's output starts. */
+  /** The word at which each message's output starts, in its stride's. */
   readonly #starts: Int32Array
+  /** The byte at which each stride's output ends. */
+  readonly #strideEnds: Int32Array
   readonly #input: Buffer
+  readonly #output: Buffer
   #knownDone = 0
+  #copied: { readonly stride: number; readonly output: Words } | undefined
 
-  constructor(memory = new SharedArrayBuffer(INPUT_AT + INPUT_BYTES + OUTPUT_BYTES)) {
+  constructor(memory = new SharedArrayBuffer(OUTPUT_AT + OUTPUT_BYTES)) {
     this.memory = memory
     this.#control = new Int32Array(memory, 0, CONTROL_WORDS)
-    this.#ranges = new Int32Array(memory, 4 * CONTROL_WORDS, RANGE_WORDS * MOST_MESSAGES)
-    this.#starts = new Int32Array(memory, INPUT_AT - 4 * MOST_MESSAGES, MOST_MESSAGES)
+    this.#ranges = new Int32Array(memory, RANGES_AT, RANGE_WORDS * MOST_MESSAGES)
+    this.#starts = new Int32Array(memory, STARTS_AT, MOST_MESSAGES)
+    this.#strideEnds = new Int32Array(memory, STRIDE_ENDS_AT, MOST_STRIDES)
     this.#input = Buffer.from(memory, INPUT_AT, INPUT_BYTES)
-    const outputAt = INPUT_AT + INPUT_BYTES
-    this.output = { words: new Int32Array(memory, outputAt), view: viewOf(new Uint8Array(memory, outputAt)) }
+    this.#output = Buffer.from(memory, OUTPUT_AT)
   }
 
   /** Whether both threads are done with its last batch. */
@@ -111,11 +132,13 @@ export class Tray {
         ranges[at + 1] = keyStart === ABSENT ? ABSENT : keyEnd + shift
         ranges[at + 2] = valueStart === ABSENT ? ABSENT : valueStart + shift
         ranges[at + 3] = valueStart === ABSENT ? ABSENT : valueEnd + shift
+        ranges[at + 4] = -shift
       }
       copyShared(bytes.subarray(start, end), this.#input, length)
       length += end - start
     }
     this.#knownDone = 0
+    this.#copied = undefined
     this.#control.set([count, length, 0, 0, 1])
   }
 
@@ -125,9 +148,23 @@ export class Tray {
     return index < this.#knownDone
   }
 
-  /** Where the output of a message that is ready starts, or NOT_PACKED. */
-  outputOf(index: number): number {
+  /** Where a message that is ready starts in `outputOf` it, or NOT_PACKED. */
+  startOf(index: number): number {
     return this.#starts[index]
+  }
+
+  /** A copy of the output of a ready message's stride, for rows to keep. Taken whole, it crosses between cores sooner. */
+  outputOf(index: number): Words {
+    const stride = (index / STRIDE_MESSAGES) | 0
+    if (this.#copied?.stride !== stride) {
+      const output = new Words(copyOf(this.#output, this.#strideStart(stride), this.#strideEnds[stride]))
+      this.#copied = { stride, output }
+    }
+    return this.#copied.output
+  }
+
+  #strideStart(stride: number): number {
+    return stride === 0 ? 0 : this.#strideEnds[stride - 1]
   }
 
   /** On the main thread, which must not read the tray afterwards. */
@@ -140,15 +177,14 @@ export class Tray {
     try {
       if (Atomics.load(this.#control, IS_DROPPED) === 1) return
       // A format may keep parts of a message, and counts on those never changing.
-      const bytes = Buffer.allocUnsafeSlow(this.#control[INPUT_LENGTH])
-      copyShared(this.#input.subarray(0, bytes.length), bytes, 0)
+      const bytes = copyOf(this.#input, 0, this.#control[INPUT_LENGTH])
       const messages: BareMessage[] = []
       for (let i = 0; i < this.#control[COUNT]; i++)
         messages.push(new BareMessage(bytes, this.#ranges, RANGE_WORDS * i))
       await format.prepare?.(messages, signal)
-      for (let done = 0, at = 0; done < messages.length && Atomics.load(this.#control, IS_DROPPED) === 0; ) {
+      for (let done = 0; done < messages.length && Atomics.load(this.#control, IS_DROPPED) === 0; ) {
         const end = Math.min(done + STRIDE_MESSAGES, messages.length)
-        at = this.#decodeRange(format, packer, messages, done, end, at)
+        this.#decodeStride(format, packer, messages, done, end)
         done = Atomics.store(this.#control, DONE, end)
       }
     } finally {
@@ -156,26 +192,22 @@ export class Tray {
     }
   }
 
-  #decodeRange(
-    format: Format,
-    packer: ChangePacker,
-    messages: BareMessage[],
-    from: number,
-    to: number,
-    start: number,
-  ): number {
-    let at = start
+  #decodeStride(format: Format, packer: ChangePacker, messages: BareMessage[], from: number, to: number): void {
+    const stride = from / STRIDE_MESSAGES
+    const start = this.#strideStart(stride)
+    const output = new Words(this.#output.subarray(start))
+    let at = 0
     for (let i = from; i < to; i++) {
       const message = messages[i]
       const changes: Change[] = []
       let end = NOT_PACKED
       try {
         format.decode(message, changes)
-        end = packer.pack(changes, message.isAskedForHeaders, this.output, at)
+        end = packer.pack(changes, message, output, at)
       } catch {}
       this.#starts[i] = end === NOT_PACKED ? NOT_PACKED : at
       if (end !== NOT_PACKED) at = end
     }
-    return at
+    this.#strideEnds[stride] = start + 4 * at
   }
 }

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest'
 import { createFormat } from '../../../connectors/formats/index.ts'
 import { ABSENT, type Message } from '../../../src/changelog/message.ts'
 import { DecodedAhead } from '../../../src/pipeline/ahead/decoding-thread.ts'
-import { ChangePacker, ChangeUnpacker, NOT_PACKED } from '../../../src/pipeline/ahead/packed-changes.ts'
+import { ChangePacker, ChangeUnpacker, NOT_PACKED, Words } from '../../../src/pipeline/ahead/packed-changes.ts'
 import { Tray } from '../../../src/pipeline/ahead/tray.ts'
 import { damaged, row, SEEDED, spell } from '../../changelog/json-arbitraries.ts'
 import { message, SOURCE } from '../../connectors/formats/harness.ts'
@@ -53,7 +53,8 @@ test.each(Object.keys(SAMPLES))('%s gives the same changes and faults through a 
     }),
     { ...SEEDED, numRuns: 15 },
   )
-  expect(await through(Array.from({ length: 100 }, () => message(sample, '{"id":1}')))).toBeLessThanOrEqual(1)
+  const many = Array.from({ length: 300 }, (_, i) => message(sample.replace('"v":"a"', `"v":${i}`), '{"id":1}'))
+  expect(await through(inOneBuffer(many))).toBeLessThanOrEqual(1)
 })
 
 test('key changes and placeholders are left to the main thread', async () => {
@@ -76,10 +77,8 @@ test('so is all that a tray has no room for', async () => {
 test('changes that would not fit are not packed', async () => {
   const changes: any[] = []
   ;(await createFormat({ format: 'maxwell-json' }, { log })).decode(message(SAMPLES['maxwell-json']), changes)
-  const endIn = (length: number) => {
-    const words = new Int32Array(length)
-    return new ChangePacker().pack(changes, false, { words, view: new DataView(words.buffer) }, 0)
-  }
+  const copied = { ...changes[0].message, shift: 0, isAskedForHeaders: false }
+  const endIn = (length: number) => new ChangePacker().pack(changes, copied, new Words(Buffer.alloc(4 * length)), 0)
   const end = endIn(1000)
   expect(end).toBeGreaterThan(0)
   for (let length = 0; length < end; length++) expect(endIn(length)).toBe(NOT_PACKED)
