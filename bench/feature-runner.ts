@@ -4,6 +4,8 @@ import { parseArgs } from 'node:util'
 import type { Feature, Figure } from './features/figure.ts'
 
 const FOLDER = new URL('features/', import.meta.url)
+/** It times nothing, so `all` leaves it out. */
+const TAKES_AN_HOUR = 'steady'
 
 /** The files that export `run`; the others are their helpers. */
 function featureNames(): string[] {
@@ -27,15 +29,16 @@ export async function timeFeatures(args: string[], load: (url: URL) => Promise<F
   const { positionals, values } = parseArgs({
     args,
     allowPositionals: true,
-    options: { scale: { type: 'string', default: '1' } },
+    options: { scale: { type: 'string' } },
   })
-  const [wanted, names, scales] = [positionals[0], featureNames(), values.scale.split(',')]
+  const [wanted, names] = [positionals[0], featureNames()]
+  const scales = (values.scale ?? (wanted === 'all' ? '0.1,1' : '1')).split(',')
   if ((wanted !== 'all' && !names.includes(wanted)) || !scales.every((scale) => Number(scale) > 0)) {
     console.error(`npm run bench -- feature all|${names.join('|')} [--scale 0.1,1]`)
     return 2
   }
   if (wanted === 'all' || scales.length > 1) {
-    const runs = (wanted === 'all' ? names : [wanted]).flatMap((name) =>
+    const runs = (wanted === 'all' ? names.filter((name) => name !== TAKES_AN_HOUR) : [wanted]).flatMap((name) =>
       scales.map((scale) => [name, '--scale', scale]),
     )
     const ends = runs.map((run) =>

@@ -6,7 +6,7 @@ import { type KafkaOptions, type KafkaServer, startKafka } from '../test/service
 import { type Postgres, startPostgres } from '../test/services/postgres.ts'
 import { JAVA_LAUNCHER } from '../test/services/process.ts'
 import { checkTable, type Input, writeInput } from './input.ts'
-import type { Options } from './options.ts'
+import { type Options, parseOptions } from './options.ts'
 import { linesOf, measure } from './processes.ts'
 
 /** The launcher takes a folder's path from its own. */
@@ -23,6 +23,17 @@ export class Stage {
 
   constructor(options: Options) {
     this.options = options
+  }
+
+  /** For a feature, which names its stage as the command line would. */
+  static async with<T>(args: string, work: (stage: Stage) => Promise<T>): Promise<T> {
+    const stage = new Stage(parseOptions(args.split(' ')))
+    try {
+      await stage.open()
+      return await work(stage)
+    } finally {
+      await stage.close()
+    }
   }
 
   get brokers(): string {
