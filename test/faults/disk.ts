@@ -81,6 +81,8 @@ export class SimulatedDisk {
       fd,
       writeFile: append,
       appendFile: append,
+      write: (bytes: Buffer, at: number, length: number) =>
+        this.#call(() => ({ bytesWritten: fs.writeSync(fd, bytes, at, length) }), step),
       writev: (buffers: Buffer[]) => this.#call(() => ({ bytesWritten: fs.writevSync(fd, buffers) }), step),
       sync: () => this.#call(() => undefined),
       datasync: async () => {
