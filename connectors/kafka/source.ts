@@ -20,6 +20,8 @@ export interface KafkaSourceOptions {
   readonly group: string
   readonly sink: string
   readonly topics: readonly string[]
+  /** How long the group waits for this instance if it falls silent. */
+  readonly sessionMs?: number
   /** For a sink with a destination that keeps no marks, where only the group can tell that the state is an older copy. */
   readonly refusesOlderState?: boolean
   readonly log: Logger

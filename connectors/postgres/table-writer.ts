@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises'
 import type { NetChange } from '../../src/changelog/net-changes.ts'
 import type { Batch, Connection } from '../../src/outbox/destination.ts'
-import { type KeyPlaces, roughlySorted } from '../../src/support/rough-sort.ts'
+import { SortedKeys } from '../../src/state/sorted-keys.ts'
 import { BEGIN, type Fence, layoutLock, passLockFence } from './bookkeeping.ts'
 import { type Column, keyColumns, type Place, readLayout, requireUniqueIndex } from './catalog.ts'
 import { ColumnArrays } from './column-arrays.ts'
@@ -18,11 +18,6 @@ const COPY_CHUNK_BYTES = 2 ** 19
 const FEWEST_PLAIN_INSERTS = 500
 /** A key that is there after all, and a table that takes no COPY, as under row-level security. */
 const NEEDS_UPSERT = ['23505', '0A000']
-const KEYS: KeyPlaces<NetChange> = {
-  view: ({ view }) => view,
-  start: ({ keyStart }) => keyStart,
-  length: ({ keyStart, keyEnd }) => keyEnd - keyStart,
-}
 const SETTINGS = [
   // A time without a zone is UTC.
   "SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO, YMD'",
@@ -126,7 +121,7 @@ export class TableWriter implements Connection {
       encoded(upserts, written, STATEMENT_BYTES, arrays),
     )
     // The sort runs while Postgres is at the upserts.
-    const [sorted] = await Promise.all([setImmediate().then(() => roughlySorted(inserts, KEYS)), upserting])
+    const [sorted] = await Promise.all([setImmediate().then(() => inKeyOrder(inserts)), upserting])
     if (sorted.length === 0) return
     const texts = encoded(sorted, written, COPY_CHUNK_BYTES, (width) => new CopyText(width, COPY_CHUNK_BYTES))
     await session.copy(copyStatement(place, written), bytesOf(texts))
@@ -147,6 +142,12 @@ function sortOut(
   return inserts.length < FEWEST_PLAIN_INSERTS
     ? { deletes, upserts: upserts.concat(inserts), inserts: [] }
     : { deletes, upserts, inserts }
+}
+
+function inKeyOrder(changes: readonly NetChange[]): NetChange[] {
+  const keys = new SortedKeys()
+  for (const { view, keyStart, keyEnd } of changes) keys.add(view, keyStart, keyEnd)
+  return changes.map((_, rank) => changes[keys.indexAt(rank)])
 }
 
 /** Each statement is made while Postgres runs the one before. */

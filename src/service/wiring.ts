@@ -2,6 +2,7 @@ import type { Logger } from 'pino'
 import { planDestinations } from '../../connectors/destinations.ts'
 import { createFormat } from '../../connectors/formats/index.ts'
 import { createLetterBox } from '../../connectors/kafka/letter-box.ts'
+import { soleOwnerSessionMs } from '../../connectors/kafka/reading/membership.ts'
 import { createKafkaSource } from '../../connectors/kafka/source.ts'
 import type { ParsedConfig } from '../config/schema.ts'
 import type { Source } from '../pipeline/source.ts'
@@ -14,10 +15,11 @@ export async function connectorsFor(config: ParsedConfig, sink: string, log: Log
   const plans = await planDestinations(config, sink)
   const group = `${connection.group}.${sink}`
   const refusesOlderState = plans.some(({ qos }) => qos !== 'exactly-once')
+  const sessionMs = soleOwnerSessionMs(Object.keys(config.sinks).length)
   return {
     source: config.cluster.enabled
       ? await sharedSource(config, sink, log)
-      : createKafkaSource({ connection, group, sink, topics: source.topics, refusesOlderState, log }),
+      : createKafkaSource({ connection, group, sink, topics: source.topics, sessionMs, refusesOlderState, log }),
     format: await createFormat(source, { log }),
     plans,
     letterBox:

@@ -1,11 +1,18 @@
 /** One timer for many loops. To wake the process costs more than what each then does, so they all wake together. */
 export class Metronome {
+  static readonly #byPeriod = new Map<number, Metronome>()
   readonly #periodMs: number
   readonly #waiting = new Set<() => void>()
   #timer: NodeJS.Timeout | undefined
 
-  constructor(periodMs: number) {
+  private constructor(periodMs: number) {
     this.#periodMs = periodMs
+  }
+
+  static every(periodMs: number): Metronome {
+    const metronome = Metronome.#byPeriod.get(periodMs) ?? new Metronome(periodMs)
+    Metronome.#byPeriod.set(periodMs, metronome)
+    return metronome
   }
 
   /** Resolves at the next beat, which is at most a period away. Rejects once the signal aborts. */

@@ -1,5 +1,6 @@
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
 import { eventually } from '../connectors/kafka/harness.ts'
 import { scratchDir, toArray } from '../support/scratch.ts'
@@ -190,4 +191,26 @@ test('an instance whose disk fails stops, and leaves its shards to the others', 
   await stage.send(200)
   await stage.expectOutput(sound)
   expect([broken.sink.status().status, sound.owned()]).toEqual(['stopped', [0, 1]])
+})
+
+test('a large restore waits for a permit, and gives it back', async () => {
+  const stage = await Stage.create(1, { sink: { destinations: {} } })
+  const rows = Array.from({ length: 21_000 }, (_, id) => JSON.stringify({ op: '+I', data: { id } }))
+  for (let at = 0; at < rows.length; at += 3000) await stage.kafka.send(stage.input, rows.slice(at, at + 3000), 0)
+  const first = await stage.start()
+  await first.sink.caughtUp()
+  await first.service.close()
+
+  // The embedded engine answers before the instance can have heard from Kafka.
+  const { service, sink, logged, owned } = await stage.start()
+  const restores = service.coordination.getSemaphore('restores')
+  await restores.init(1)
+  const permit = await restores.acquire()
+  await eventually(() => expect(logged('restoring from the changelog')).toHaveLength(1))
+  await sleep(500)
+  expect(owned()).toEqual([])
+  await permit.release()
+  await sink.caughtUp()
+  expect(await sink.get(20_999)).toEqual({ id: 20_999 })
+  await eventually(async () => expect(await restores.availablePermits()).toBe(1))
 })

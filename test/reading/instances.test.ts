@@ -4,7 +4,7 @@ import { buffer } from 'node:stream/consumers'
 import { NEVER, of, Subject } from 'rxjs'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { encodeKeyPart } from '../../src/changelog/key.ts'
-import { shardOf } from '../../src/cluster/routing/shard-of.ts'
+import { ownerOf } from '../../src/cluster/routing/placement.ts'
 import { followChanges } from '../../src/reading/change-stream.ts'
 import { answerForwarded, remoteCalls } from '../../src/reading/remote-calls.ts'
 import { Caller } from '../../src/server/caller.ts'
@@ -13,6 +13,8 @@ import { UpsinkError } from '../../src/support/errors.ts'
 import { change, MemoryTopic } from '../support/memory-source.ts'
 import { scratchDir, toArray } from '../support/scratch.ts'
 import { startOn } from '../support/services.ts'
+
+const shardOf = (key: Buffer, shardCount: number) => ownerOf({ shardCount }, { key: [] }, key)
 
 const SHARDS = [0, 1, 2]
 const shardOfId = (id: number) => shardOf(encodeKeyPart(String(id), false), SHARDS.length)

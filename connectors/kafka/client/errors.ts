@@ -34,7 +34,7 @@ const NEEDS_ACL = 'Grant the ACLs that docs/kafka.md lists'
 const MENDED_BY: Record<number, string> = {
   17: 'Use another name for the topic',
   24: 'Use another name for the group',
-  26: "Keep the session, of 10s or cluster.session-timeout, within the brokers' group.min.session.timeout.ms and group.max.session.timeout.ms",
+  26: "Keep the session, of 10s to 30s or cluster.session-timeout, within the brokers' group.min.session.timeout.ms and group.max.session.timeout.ms",
   29: NEEDS_ACL,
   30: NEEDS_ACL,
   31: NEEDS_ACL,

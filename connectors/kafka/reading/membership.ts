@@ -15,10 +15,18 @@ import { type Award, GroupSession, type Offer } from './group-session.ts'
 
 const VERSION = 1
 const PROTOCOL = 'upsink-sole-owner'
-export const SOLE_OWNER_SESSION_MS = 10_000
-/** Longer than a session, so that a rebalance ends only once the dead are out. */
-const REBALANCE_MS = 15_000
-const heartbeats = new Metronome(3000)
+const SHORTEST_SESSION_MS = 10_000
+/** A join may wait this long for the dead, and must end within a request's time. */
+const LONGEST_SESSION_MS = 30_000
+const SESSION_MS_A_SINK = 300
+const HEARTBEAT_SHARE = 0.3
+/** More than a session, so that a rebalance ends only once the dead are out. */
+const REBALANCE_SHARE = 1.25
+
+/** Each sink has a group of its own, so a process with many beats more slowly: about ten times a second in all. */
+export function soleOwnerSessionMs(sinkCount: number): number {
+  return Math.min(LONGEST_SESSION_MS, Math.max(SHORTEST_SESSION_MS, SESSION_MS_A_SINK * sinkCount))
+}
 
 const CLAIM = { newcomer: 0, formerOwner: 1, owner: 2 } as const
 
@@ -36,6 +44,7 @@ export interface MembershipOptions {
   readonly group: string
   readonly stateId: string
   readonly topics: readonly string[]
+  readonly sessionMs?: number
   readonly log: Logger
 }
 
@@ -43,11 +52,13 @@ export class Membership {
   readonly #options: MembershipOptions
   readonly #session: GroupSession
   readonly #outage: Outage
+  readonly #sessionMs: number
   #claim: number = CLAIM.newcomer
   #rebalancing: Promise<void> | undefined
 
   constructor(options: MembershipOptions) {
     this.#options = options
+    this.#sessionMs = options.sessionMs ?? SHORTEST_SESSION_MS
     this.#session = new GroupSession(options.cluster, options.group, options.stateId)
     this.#outage = new Outage(`reach the consumer group ${options.group}`, options.log)
   }
@@ -61,6 +72,7 @@ export class Membership {
   /** Keeps the membership alive. It ends only by rejecting. */
   async keep(signal: AbortSignal): Promise<never> {
     const session = this.#session
+    const heartbeats = Metronome.every(HEARTBEAT_SHARE * this.#sessionMs)
     for (;;) {
       await heartbeats.next(signal)
       await this.#outlast(() => (session.generation === undefined ? this.#rebalance() : session.heartbeat()), signal)
@@ -97,7 +109,8 @@ export class Membership {
 
   async #joinAndSync(): Promise<void> {
     const { stateId, topics } = this.#options
-    const terms = { protocol: PROTOCOL, sessionMs: SOLE_OWNER_SESSION_MS, rebalanceMs: REBALANCE_MS, topics }
+    const sessionMs = this.#sessionMs
+    const terms = { protocol: PROTOCOL, sessionMs, rebalanceMs: REBALANCE_SHARE * sessionMs, topics }
     const assign = (offers: readonly Offer[]): Promise<Award[]> => this.#assign(offers)
     const award = await this.#session.rebalance({ ...terms, assign }, Buffer.of(VERSION, this.#claim))
     const owner = award?.toString('utf8', 1)

@@ -2,11 +2,11 @@
 // its predecessor's place at once. In the consumer protocol's user data, version 1, a subscription holds a `Claim` as
 // JSON, and every member's assignment holds the whole `Assignment`.
 
-import { setTimeout as sleep } from 'node:timers/promises'
 import { Subject } from 'rxjs'
 import type { Assignment, Claim } from '../../../src/cluster/group/assignor.ts'
 import { Lease, now } from '../../../src/cluster/group/lease.ts'
 import { until } from '../../../src/outbox/waiting.ts'
+import { Metronome } from '../../../src/support/metronome.ts'
 import { Cluster } from '../client/cluster.ts'
 import { CODE, isBrokerError, withCode } from '../client/errors.ts'
 import { briefly, Outage } from '../client/retry.ts'
@@ -130,13 +130,13 @@ export class Member {
 
   async #keepBeating(signal: AbortSignal): Promise<never> {
     const outage = new Outage(`reach the consumer group ${this.#shared.group}`, this.#shared.log)
-    const gapMs = Math.min(LONGEST_HEARTBEAT_GAP_MS, this.#sessionMs / 6)
+    const heartbeats = Metronome.every(Math.min(LONGEST_HEARTBEAT_GAP_MS, this.#sessionMs / 6))
     signal.addEventListener('abort', () => this.#pause.abort())
     for (;;) {
       this.#pause = new AbortController()
       await outage.outlast(() => this.#beat(), signal)
       signal.throwIfAborted()
-      await sleep(gapMs, undefined, { signal: this.#pause.signal }).catch(() => undefined)
+      await heartbeats.next(this.#pause.signal).catch(() => undefined)
     }
   }
 

@@ -10,7 +10,7 @@ import { isOtherTopic } from '../client/metadata.ts'
 import { Outage } from '../client/retry.ts'
 import { refuseCutTopics } from '../reading/cut-topics.ts'
 import { GroupSession } from '../reading/group-session.ts'
-import { SOLE_OWNER_SESSION_MS, SOLE_OWNER_TAG } from '../reading/membership.ts'
+import { SOLE_OWNER_TAG, soleOwnerSessionMs } from '../reading/membership.ts'
 import {
   deleteShardTopics,
   ensureShardTopics,
@@ -32,6 +32,7 @@ export function sharedSink(config: ParsedConfig, sink: string, log: Logger): Sha
     group: `${config.kafka.group}.${sink}`,
     sink,
     topics,
+    longestSessionMs: Math.max(config.cluster['session-timeout'], soleOwnerSessionMs(Object.keys(config.sinks).length)),
     hasOneReader: needsOneReader(source),
     log,
   }
@@ -101,8 +102,7 @@ export function findShardTopics(shared: SharedSink, signal?: AbortSignal): Promi
 export function checkSharedRebuild(shared: SharedSink, acceptCutSource: boolean, signal: AbortSignal): Promise<void> {
   return visit(shared, signal, async ({ cluster, group, outlast }) => {
     // Only the end of its session tells a dead member from a living one.
-    const sessionMs = Math.max(shared.settings['session-timeout'], SOLE_OWNER_SESSION_MS)
-    const deadlineMs = performance.now() + sessionMs + EXPIRY_MARGIN_MS
+    const deadlineMs = performance.now() + shared.longestSessionMs + EXPIRY_MARGIN_MS
     while (await outlast(() => group.hasMembers())) {
       if (performance.now() > deadlineMs) throw inUse(shared)
       await sleep(LOOK_EVERY_MS, undefined, { signal })

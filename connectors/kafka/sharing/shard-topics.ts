@@ -41,6 +41,8 @@ export interface SharedSink {
   readonly sink: string
   /** The source's. */
   readonly topics: readonly string[]
+  /** Of any member that the group may have, in a cluster or alone. */
+  readonly longestSessionMs: number
   /** Whether one shard reads them all, since a message may need the last row of a key on another partition. */
   readonly hasOneReader: boolean
   readonly log: Logger

@@ -1,9 +1,8 @@
 import { partitionOf } from '../../../connectors/kafka/records/partitioner.ts'
 import { NO_TYPES, type TableShape } from '../../changelog/columns.ts'
 import { isStringTag, writeKeyJson } from '../../changelog/key.ts'
-import { ByteWriter, sliceOf, viewOf } from '../../support/bytes.ts'
+import { ByteWriter, hashBytes, mixHash, sliceOf, viewOf } from '../../support/bytes.ts'
 import { crc32 } from '../../support/checksums.ts'
-import { shardOfRange } from './shard-of.ts'
 import type { Spread } from './sharding.ts'
 
 /** Gives the shard of the encoded key in a range. `view` is of `key`. */
@@ -16,6 +15,14 @@ const PARTITIONERS: Record<'murmur2' | 'crc32', Partitioner> = {
   crc32: (key, start, end, partitionCount) => crc32(sliceOf(key, start, end)) % partitionCount,
 }
 
+/** The cache places records by a like hash, and would use only a part of its table for keys that were chosen by that. */
+const SHARD_SEED = 0x51ed270b
+
+/** This is part of the state's format. */
+function scatter(key: DataView, start: number, end: number, shardCount: number): number {
+  return (mixHash(mixHash(hashBytes(key, start, end), SHARD_SEED), SHARD_SEED) >>> 2) % shardCount
+}
+
 const spelled = new ByteWriter()
 
 /**
@@ -24,7 +31,7 @@ const spelled = new ByteWriter()
  * alone, so a producer that does otherwise costs its rows a hop, and never splits a key between two shards.
  */
 export function placementOf({ shardCount, partitioning }: Spread, keyColumns: readonly string[]): Placement {
-  if (!partitioning) return (_, view, start, end) => shardOfRange(view, start, end, shardCount)
+  if (!partitioning) return (_, view, start, end) => scatter(view, start, end, shardCount)
   const partitioner = PARTITIONERS[partitioning.partitioner]
   // Types are left out, since they may change and a key's shard must not.
   const shape = { key: keyColumns, types: NO_TYPES }

@@ -6,7 +6,6 @@ import { readNetChanges } from '../../../src/changelog/net-changes.ts'
 import { partitionedByKeySchema } from '../../../src/cluster/routing/config.ts'
 import { ownerOf } from '../../../src/cluster/routing/placement.ts'
 import { RECORD_BYTES } from '../../../src/cluster/routing/record-packer.ts'
-import { shardOf } from '../../../src/cluster/routing/shard-of.ts'
 import { Space } from '../../../src/state/spaces.ts'
 import { viewOf } from '../../../src/support/bytes.ts'
 import { event, PLACEHOLDER } from '../../normalize/database.ts'
@@ -17,6 +16,7 @@ import { type SetOptions, ShardSet, through } from './shard-set.ts'
 
 const keyOf = (json: string) => encodeKeyPart(json, false)
 const ids = (count: number) => Array.from({ length: count }, (_, id) => id)
+const shardOf = (key: Buffer, shardCount: number) => ownerOf({ shardCount }, { key: [] }, key)
 const idOn = (shard: number, shardCount = 2) => ids(100).find((id) => shardOf(keyOf(`${id}`), shardCount) === shard)!
 const CHANGELOG = { format: 'changelog-json' }
 
