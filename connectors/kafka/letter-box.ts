@@ -1,5 +1,6 @@
 import type { Logger } from 'pino'
 import type { Header } from '../../src/changelog/message.ts'
+import type { Letter, LetterBox } from '../../src/service/letter-sender.ts'
 import { Cluster } from './client/cluster.ts'
 import { Refusal, withCode } from './client/errors.ts'
 import { Access } from './client/link.ts'
@@ -10,18 +11,6 @@ import { Packer } from './writing/packing.ts'
 import { sendLoads } from './writing/send.ts'
 import { ensureTopic } from './writing/topics.ts'
 
-export interface Letter {
-  readonly key: Buffer | null
-  readonly value: Buffer | null
-  readonly headers: readonly Header[]
-}
-
-export interface LetterBox {
-  /** One attempt, which resolves once all replicas have the letters. After a failure some may have arrived. */
-  send(letters: readonly Letter[], signal: AbortSignal): Promise<void>
-  close(): Promise<void>
-}
-
 export interface LetterBoxOptions {
   readonly connection: KafkaConnection
   readonly topic: string
@@ -29,7 +18,7 @@ export interface LetterBoxOptions {
 }
 
 /** Names what was left out of a letter that was too large for the topic. */
-export const OMITTED_HEADER = 'upsink.omitted'
+const OMITTED_HEADER = 'upsink.omitted'
 
 /** For the batch's header, the record's own fields and the header above. */
 const ENVELOPE_BYTES = 200

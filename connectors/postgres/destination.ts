@@ -42,16 +42,23 @@ export function createPostgresDestination(settings: PostgresSettings): Destinati
     },
 
     async *rows(table, prefix, signal) {
-      signal.throwIfAborted()
-      const database = new Database(settings.urls[0])
-      const abort = (): void => database.close()
-      signal.addEventListener('abort', abort)
-      try {
-        yield* reader.rows(await database.session(), table, prefix)
-      } finally {
-        signal.removeEventListener('abort', abort)
-        database.close()
+      let outage: unknown
+      for (const url of settings.urls) {
+        signal.throwIfAborted()
+        const database = new Database(url)
+        const abort = (): void => database.close()
+        signal.addEventListener('abort', abort)
+        try {
+          const session = await database.session().catch((error: unknown) => {
+            outage ??= error
+          })
+          if (session) return yield* reader.rows(session, table, prefix)
+        } finally {
+          signal.removeEventListener('abort', abort)
+          database.close()
+        }
       }
+      throw outage
     },
 
     isSameRow: (row, held, table) => reader.isSameRow(row, held, table),

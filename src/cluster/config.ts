@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import { duration } from '../config/units.ts'
 
-export const MOST_SHARDS = 1024
+const MOST_SHARDS = 1024
 
 export const clusterSchema = z.strictObject({
   enabled: z.boolean().default(false).describe('Whether the instances that have one kafka.group share the sinks'),

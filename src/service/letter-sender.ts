@@ -7,15 +7,15 @@ import { Backoff } from '../support/backoff.ts'
 import { messageOf } from '../support/errors.ts'
 import { LogLimit } from '../support/log-limit.ts'
 
-interface Letter {
-  key: Buffer | null
-  value: Buffer | null
-  headers: Header[]
+export interface Letter {
+  readonly key: Buffer | null
+  readonly value: Buffer | null
+  readonly headers: readonly Header[]
 }
 
 export interface LetterBox {
-  /** Makes one attempt. */
-  send(letters: Letter[], signal: AbortSignal): Promise<void>
+  /** One attempt, which resolves once the letters are durable there. After a failure some may have arrived. */
+  send(letters: readonly Letter[], signal: AbortSignal): Promise<void>
   close(): Promise<void>
 }
 

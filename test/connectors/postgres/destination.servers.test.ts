@@ -6,6 +6,7 @@ import type { ColumnType } from '../../../src/changelog/columns.ts'
 import { destinationConformance } from '../../../src/outbox/conformance/index.ts'
 import { type Edit, eventually, FakeHost, put, range, remove } from '../../outbox/fake-host.ts'
 import { type Postgres, startPostgres } from '../../services/postgres.ts'
+import { freePort } from '../../services/process.ts'
 import { toArray } from '../../support/scratch.ts'
 import { type Cut, cuttingRelay, tableWithHistory } from './history.ts'
 
@@ -273,6 +274,13 @@ describe('an existing table', () => {
 })
 
 describe('faults', () => {
+  it('writes and lists through the second way in while the first is down', async () => {
+    const down = postgres.url.replace(`:${postgres.port}/`, `:${await freePort()}/`)
+    const sink = await sinkOn('', { url: [down, postgres.url] })
+    await sink.write(...range(40).map((id) => put(id, 'a')))
+    expect([(await sink.rows()).length, await sink.differences()]).toEqual([40, []])
+  })
+
   it.each<Cut>(['request', 'answer', 'silence'])('a cut at the commit (%s) applies the batch once', async (cut) => {
     const history = await tableWithHistory(postgres, `cut_${cut}`)
     let isArmed = false
