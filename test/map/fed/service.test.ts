@@ -32,6 +32,30 @@ it("equals its sink's table through evictions, restarts and reads that race the 
   }
 })
 
+it.each([1, 3, Number.POSITIVE_INFINITY])(
+  'indexes all of a backlog, with a query after %d commits',
+  async (commits) => {
+    const [topic, random, model] = [new MemoryTopic(), seeded(7), new Map<number, any>()]
+    for (let step = 0; step < 6000; step++) {
+      const row = { id: random(2000), n: random(9), text: 'x'.repeat(1000) }
+      if (model.has(row.id)) topic.send(change('-D', model.get(row.id)))
+      topic.send(change('+I', model.set(row.id, row).get(row.id)))
+    }
+    const settings = { sinks: { orders: { map: { indexes: { n: {} } } } }, state: { memory: '16MiB' } }
+    const sink = (await startOn(scratchDir({ inMemory: true }), { orders: topic }, settings)).sink('orders')
+    let seen = 0
+    const queries: Promise<unknown>[] = []
+    sink.table.localShards[0].table.shard.log.commits$.subscribe(() => {
+      if (++seen === commits) queries.push(toArray(sink.map.keys('n = 0')))
+    })
+    await sink.caughtUp()
+    await Promise.all(queries)
+    const ids = [...model.values()].filter(({ n }) => n === 1).map(({ id }) => id)
+    expect(await toArray(sink.map.keys('n = 1'))).toEqual(ids.sort((a, b) => a - b))
+    expect(sink.map.stats().indexedQueries).toBe(1 + queries.length)
+  },
+)
+
 it("has composite keys, pages, events and the sink's schema, and refuses writes", async () => {
   const topic = new MemoryTopic()
   const schema = z.object({ region: z.string(), id: z.number(), n: z.number() })
