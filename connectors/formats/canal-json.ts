@@ -49,17 +49,16 @@ export function canalJson(options: FormatOptions, context: FormatContext): Forma
 
 /** Canal's flat messages: many rows each, every value a string, and in `old` only the columns that changed. */
 class CanalJson implements Format {
-  readonly #context: FormatContext
   readonly #json = new JsonReader()
   readonly #oldJson = new JsonReader()
-  readonly #table = new TableFields({ hasWholeRows: true })
+  readonly #table: TableFields
   readonly #ignored = new Repeated(() => undefined)
   readonly #decoders: Repeated<RowDecoder>
   readonly #untyped: RowDecoder
 
   constructor(options: FormatOptions, context: FormatContext) {
     const declared = declaredTypes(options, 'other')
-    this.#context = context
+    this.#table = new TableFields(context, { hasWholeRows: true })
     this.#untyped = new RowDecoder(declared)
     this.#decoders = new Repeated((types) => {
       const columns = Object.entries(types ?? {}).map(([name, type]) => [name, typeOf(type)] as const)
@@ -97,7 +96,7 @@ class CanalJson implements Format {
     json.finish()
 
     const op = type && OPS.get(type)
-    if (type === 'ERASE') table.warnOfDrop(this.#context)
+    if (type === 'ERASE') table.warnOfDrop()
     if (!type && !isDdl) throw unknownField(message, 'type', 'INSERT, UPDATE, DELETE or a kind of DDL')
     if (!op) return
     // Older versions of Alibaba's DTS put deleted rows in `old`.

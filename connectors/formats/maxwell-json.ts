@@ -37,10 +37,9 @@ export function maxwellJson(options: FormatOptions, context: FormatContext): For
 
 /** Maxwell's messages: one row each, and in `old` only the columns that changed. */
 class MaxwellJson implements Format {
-  readonly #context: FormatContext
   readonly #json = new JsonReader()
   readonly #oldJson = new JsonReader()
-  readonly #table = new TableFields({ hasWholeRows: true })
+  readonly #table: TableFields
   readonly #messageKeys = new MessageKeys(new JsonKeys())
   /** By the fields of a message's key, and then by table. */
   readonly #keyColumns = new Memo<readonly string[], Map<string | undefined, readonly string[] | undefined>>(
@@ -49,7 +48,7 @@ class MaxwellJson implements Format {
   readonly #decoder: RowDecoder
 
   constructor(options: FormatOptions, context: FormatContext) {
-    this.#context = context
+    this.#table = new TableFields(context, { hasWholeRows: true })
     this.#decoder = new RowDecoder(declaredTypes(options, 'other'))
   }
 
@@ -79,7 +78,7 @@ class MaxwellJson implements Format {
     json.finish()
 
     if (!type) throw unknownField(message, 'type', 'insert, update, delete, or a kind of DDL or bootstrap event')
-    if (type === 'table-drop') table.warnOfDrop(this.#context)
+    if (type === 'table-drop') table.warnOfDrop()
     const op = OPS.get(type)
     if (!op) return
     if (op === 'truncate') data = undefined

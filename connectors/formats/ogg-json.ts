@@ -6,7 +6,7 @@ import { hasColumnsOf, overlay } from '../../src/changelog/overlay.ts'
 import type { Row } from '../../src/changelog/row.ts'
 import { badData } from '../../src/support/errors.ts'
 import { isTombstone, unknownField } from './messages.ts'
-import type { FormatOptions } from './options.ts'
+import type { FormatContext, FormatOptions } from './options.ts'
 import { TableFields } from './table-fields.ts'
 import { declaredTypes } from './types/declared-types.ts'
 import { RowDecoder } from './types/row-decoder.ts'
@@ -17,9 +17,9 @@ const OPS = { I: '+I', U: 'update', K: 'update', D: '-D', T: 'truncate' } as con
 const OP_WORDS = new Vocabulary(Object.keys(OPS) as (keyof typeof OPS)[])
 
 /** Oracle GoldenGate's JSON. By default it compresses updates to the key and the changed columns, and does not say so. */
-export function oggJson(options: FormatOptions): Format {
+export function oggJson(options: FormatOptions, context: FormatContext): Format {
   const json = new JsonReader()
-  const table = new TableFields({ hasWholeRows: false })
+  const table = new TableFields(context, { hasWholeRows: false })
   const decoder = new RowDecoder(declaredTypes(options, 'other'))
   return {
     decode(message, changes) {

@@ -12,12 +12,14 @@ export class TableFields {
   name: string | undefined
   key: SourceTable['key']
   #database: string | undefined
+  readonly #log: FormatContext['log']
   readonly #tables: Tables
   readonly #databases = repeatedText()
   readonly #names = repeatedText()
   readonly #keys = repeatedNames()
 
-  constructor(rows: { readonly hasWholeRows: boolean }) {
+  constructor({ log }: FormatContext, rows: { readonly hasWholeRows: boolean }) {
+    this.#log = log
     this.#tables = new Tables('cdc', rows)
   }
 
@@ -47,8 +49,8 @@ export class TableFields {
   }
 
   /** A drop is often half of a swap for a rebuilt table, whose rows no message brings, so emptying the sink would lose them. */
-  warnOfDrop({ log }: FormatContext): void {
+  warnOfDrop(): void {
     const table = [this.#database, this.name].filter(Boolean).join('.')
-    log.warn({ table }, 'The source dropped a table. Any rows that came from it are kept')
+    this.#log.warn({ table }, 'The source dropped a table. Any rows that came from it are kept')
   }
 }

@@ -14,11 +14,11 @@ export const LETTER_N = 0x6e
 export const LETTER_T = 0x74
 export const OPEN_OBJECT = 0x7b
 export const CLOSE_OBJECT = 0x7d
-export const END_OF_TEXT = -1
+const END_OF_TEXT = -1
 
 export const BACKSLASH = 0x5c
 const ZERO = 0x30
-const HIGH_BITS = 0x80808080 | 0
+export const HIGH_BITS = 0x80808080 | 0
 const [NULL_WORD, TRUE_WORD, ALSE_WORD] = ['null', 'true', 'alse'].map((word) => Buffer.from(word).readInt32LE())
 const NUMBER_SEED = 0x3c6ef372
 export const ARRAY_SEED = 0x1b873593
@@ -35,6 +35,11 @@ export function fieldHash(nameHash: number, valueHash: number): number {
 /** Of a number with these digits, read in base 11 and without their trailing zeros, times ten to this power. */
 export function numberHash(isNegative: boolean, digits: number, power: number): number {
   return digits === 0 ? NUMBER_SEED : mixHash(mixHash(isNegative ? ~NUMBER_SEED : NUMBER_SEED, digits), power)
+}
+
+/** Sets the high bit of the word's lowest byte that is a control character, a quote or a backslash. 0 if it has none. */
+export function stopsIn(word: number): number {
+  return (((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101)) & ~word & HIGH_BITS
 }
 
 function isFourDigits(word: number): boolean {
@@ -115,11 +120,11 @@ export class JsonScanner {
       const end = Math.min(this.end, this.at + SHORT_STRING_BYTES)
       for (let at = this.at + 1; at < end; at++) {
         const byte = bytes[at]
-        if (byte === 0x22) {
+        if (byte === QUOTE) {
           this.at = at + 1
           return
         }
-        if ((byte - 0x20) >>> 0 >= 0x60 || (byte === 0x5c && bytes[++at] !== 0x22)) break
+        if ((byte - 0x20) >>> 0 >= 0x60 || (byte === BACKSLASH && bytes[++at] !== QUOTE)) break
       }
     }
     this.scanValue(first, 0)
@@ -189,8 +194,7 @@ export class JsonScanner {
     let seen = 0
     for (;;) {
       const word = at <= lastWordAt ? view.getInt32(at, true) : this.#lastBytes(at)
-      // The lowest byte that is a control character, a quote or a backslash gets its high bit set.
-      const stops = (((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101)) & ~word & HIGH_BITS
+      const stops = stopsIn(word)
       seen |= word
       if (stops === 0) {
         hash = mixHash(hash, word)

@@ -1,9 +1,9 @@
+import { HIGH_BITS } from '../../../src/changelog/json-scanner.ts'
 import { viewOf } from '../../../src/support/bytes.ts'
 import { badData } from '../../../src/support/errors.ts'
 import type { Count } from '../types/times.ts'
 
 const MOST_EMPTY_ITEMS = 1024
-const HIGH_BITS = 0x80808080 | 0
 const NOTHING = Buffer.alloc(0)
 
 /** What `nullByteOf` gives for a type that is no union with null. */

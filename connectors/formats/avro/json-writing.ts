@@ -21,8 +21,6 @@ export function scanned(write: (avro: AvroBytes, out: ByteWriter) => void): Tran
   }
 }
 
-export const transcodeString: Transcode = (avro, out) => writeJsonString(avro.view, avro.takeSized(), avro.at, out)
-
 export const transcodeInteger: Transcode = (avro, out) => {
   const count = avro.count()
   const start = out.length
@@ -36,8 +34,9 @@ export const transcodeInteger: Transcode = (avro, out) => {
   return hash
 }
 
-/** Writes UTF-8 as a JSON string, and gives its hash. */
-export function writeJsonString(from: DataView, start: number, end: number, out: ByteWriter): number {
+export const transcodeString: Transcode = (avro, out) => {
+  const start = avro.takeSized()
+  const { view: from, at: end } = avro
   const at = out.reserve(end - start + SPARE_BYTES)
   const hash = putText(from, start, end, out.view, at)
   if (lastPut.highBits !== 0) requireUtf8(from, start, end)

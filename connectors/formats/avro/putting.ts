@@ -1,14 +1,21 @@
 // The common values of a row, put at a place that the caller keeps in a variable and has made room at. Each gives the
 // hash that a scan of what it put would, and may write over a few bytes after that.
 
-import { fourDigits, INVERSE_OF_11, MINUS, numberHash, QUOTE } from '../../../src/changelog/json-scanner.ts'
+import {
+  fourDigits,
+  HIGH_BITS,
+  INVERSE_OF_11,
+  MINUS,
+  numberHash,
+  QUOTE,
+  stopsIn,
+} from '../../../src/changelog/json-scanner.ts'
 import { HASH_SEED, mixHash } from '../../../src/support/bytes.ts'
 import { quotient } from '../types/digits.ts'
 
 /** Room for any integer, or for what a text needs beyond its own bytes. */
 export const SPARE_BYTES = 24
 
-const HIGH_BITS = 0x80808080 | 0
 const ZEROS = 0x30303030
 /** Fills up a text's last word with bytes that need no escape. */
 const LETTERS = 0x61616161
@@ -53,13 +60,8 @@ export function putText(from: DataView, start: number, end: number, view: DataVi
   view.setInt32(to, rest | (QUOTE << restBits), true)
   lastPut.end = (to + end - at + 1) | 0
   lastPut.highBits = (seen | rest) & HIGH_BITS
-  lastPut.escapes = (stops | stopsIn(rest | (LETTERS << restBits))) & HIGH_BITS
+  lastPut.escapes = stops | stopsIn(rest | (LETTERS << restBits))
   return mixHash(hash, rest)
-}
-
-/** Has a high bit set if a byte of the word is a control character, a quote or a backslash. */
-function stopsIn(word: number): number {
-  return (((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101)) & ~word
 }
 
 /** Puts a safe integer. */

@@ -1,6 +1,13 @@
 import type { ColumnKind, ColumnType } from '../../../src/changelog/columns.ts'
 import type { JsonReader } from '../../../src/changelog/json-reader.ts'
-import { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, OPEN_ARRAY, OPEN_OBJECT } from '../../../src/changelog/json-scanner.ts'
+import {
+  CLOSE_ARRAY,
+  CLOSE_OBJECT,
+  COMMA,
+  LETTER_N,
+  OPEN_ARRAY,
+  OPEN_OBJECT,
+} from '../../../src/changelog/json-scanner.ts'
 import type { ByteWriter } from '../../../src/support/bytes.ts'
 import type { Count } from './times.ts'
 
@@ -67,7 +74,7 @@ export function copyValue(json: JsonReader, out: ByteWriter): void {
 }
 
 function convertValue(json: JsonReader, out: ByteWriter, convert: Convert | undefined): void {
-  if (convert && json.peek() !== 0x6e) convert(json, out)
+  if (convert && json.peek() !== LETTER_N) convert(json, out)
   else copyValue(json, out)
 }
 

@@ -154,5 +154,3 @@ export async function readMessages(batch: RecordBatch, origin: Partition, fromOf
   if (fault !== undefined) throw new Refusal(`In ${describePartition(origin)}, ${fault}.`)
   return messages
 }
-
-export { keyOf, payloadOf } from '../../../src/changelog/message.ts'

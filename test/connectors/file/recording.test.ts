@@ -16,6 +16,7 @@ const VERSION_1 = `{"upsink-recording":1,"schemas":{"7":["\\"int\\""]}}
 {"topic":"t","partition":2,"offset":40,"key":"k","value":{"base64":"AAAAAAcG"},"headers":[["h","é"],["h",null]]}
 {"topic":"t","partition":0,"offset":3,"key":"","value":null}
 `
+const SORTED = VERSION_1.replace(/("upsink-recording":1),(.*)}/, '$2,$1}')
 const schemas = { 7: ['"int"'] }
 const MESSAGES = [
   { topic: 't', partition: 2, offset: 40, key: Buffer.from('k'), value: Buffer.of(0, 0, 0, 0, 7, 6), schemas },
@@ -31,7 +32,7 @@ function fileOf(content: string | Buffer) {
 test.each([
   ['as it was written', VERSION_1],
   ['with a byte order mark and CRLF', `\ufeff${VERSION_1.replaceAll('\n', '\r\n')}`],
-  ['with its names sorted', VERSION_1.replace(/("upsink-recording":1),(.*)}/, '$2,$1}')],
+  ['with its names sorted', SORTED],
   ['in gzip', gzipSync(VERSION_1)],
 ])('version 1 is read %s', async (_, content) => {
   expect(await readRecording(fileOf(content))).toMatchObject(MESSAGES)
@@ -58,8 +59,11 @@ test('a damaged line is a bad message, and another version is refused', async ()
   await expect(readRecording(fileOf(VERSION_1.replace(':1,', ':2,')))).rejects.toThrow('has format version 2')
 })
 
-test('a replay that goes on in the middle still has the schemas, whether or not the file has grown', async () => {
-  const path = fileOf(VERSION_1)
+test.each([
+  ['as it was written', VERSION_1],
+  ['with its names sorted', SORTED],
+])('a replay that goes on in the middle of a recording %s has its schemas, grown or not', async (_, content) => {
+  const path = fileOf(content)
   async function readFrom(positions = {}) {
     const seen: unknown[] = []
     const source = createFileSource({ paths: [path], log: logInto(), onSchemas: (some) => seen.push(some) })
@@ -71,6 +75,11 @@ test('a replay that goes on in the middle still has the schemas, whether or not 
   expect(await readFrom(afterFirst)).toMatchObject({ seen: [schemas], offsets: [3] })
   appendFileSync(path, '{"topic":"t","partition":0,"offset":4,"key":null,"value":"v"}\n')
   expect(await readFrom(afterFirst)).toMatchObject({ seen: [schemas], offsets: [3, 4] })
+})
+
+test('a row whose first column is named schemas is no head', async () => {
+  const line = '{"schemas":{"upsink-recording":1}}'
+  expect(await readRecording(fileOf(line))).toMatchObject([{ value: Buffer.from(line) }])
 })
 
 test('recordings from different registries are not mixed', () => {

@@ -197,6 +197,14 @@ describe('debezium-avro', async () => {
   })
 })
 
+test('a damaged key is refused, also where only its names are needed', async () => {
+  const { fetchAndDecode } = await open('upsert-avro')
+  const row = register(record('Goat', { name: 'string' }))({ name: 'Nanny' })
+  expect(await fetchAndDecode(row, row)).toEqual([{ op: 'update', row: { name: 'Nanny' }, key: ['name'] }])
+  await expect(fetchAndDecode(row, row.subarray(0, -1))).rejects.toThrow("in the message's key, not valid Avro")
+  await expect(fetchAndDecode(row, Buffer.concat([row, row]))).rejects.toThrow('bytes are left')
+})
+
 test('a plain Avro key deletes once its column is named', async () => {
   const { fetchAndDecode } = await open('upsert-avro', { 'key-column': 'id' })
   expect(await fetchAndDecode(null, register(optional('long'))(7))).toEqual([
