@@ -7,6 +7,7 @@ import { delimiter, dirname, join, resolve } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { promisify } from 'node:util'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { usableCores } from '../../src/pipeline/ahead/cores.ts'
 import { debezium } from '../../src/testing/index.ts'
 import { Outside, unique } from '../connectors/kafka/harness.ts'
 import { sharedBrokers } from '../services/kafka.ts'
@@ -124,6 +125,16 @@ describe('the manual, in a project that has installed the package', () => {
         /Test Files +4 passed \(4\)/,
       )
   })
+})
+
+test('the installed command finds its decoding thread', async () => {
+  const project = await projects['a tarball']
+  const line = `${JSON.stringify({ op: 'c', after: { id: 1, note: 'bleat '.repeat(100) } })}\n`
+  writeFileSync(join(project, 'long.jsonl'), line.repeat(150_000))
+  const command = 'NODE_DEBUG=worker upsink replay long.jsonl --format debezium-json --key id --match key 2>&1'
+  const printed = await shell(command, project, { bins: join(project, 'node_modules/.bin') })
+  expect(printed.includes('node_modules/upsink/dist/decoding/worker.js')).toBe(usableCores() >= 2)
+  expect(printed).not.toContain('The decoding thread failed')
 })
 
 describe.each(['a tarball', 'a git URL'] as const)('installed from %s', (way) => {
