@@ -7,11 +7,16 @@ import { join } from 'node:path'
 import { VarintReader, viewOf } from '../support/bytes.ts'
 import { crc32c } from '../support/checksums.ts'
 import { UpsinkError } from '../support/errors.ts'
+import { readFileIfPresent } from '../support/files.ts'
 
 const LOG_BLOCK_BYTES = 32_768
 const LOG_HEADER_BYTES = 7
 export const WHOLE_RECORD = 1
 const FIRST_FRAGMENT = 2
+const LAST_FRAGMENT = 4
+const RECORD_START_BYTES = 12
+/** Each edit in a manifest starts with this field. */
+const LOG_NUMBER_TAG = 2
 export const TABLE_FOOTER_BYTES = 48
 export const TABLE_MAGIC = Buffer.from('57fb808b247547db', 'hex')
 
@@ -28,31 +33,74 @@ export async function checkLevelFiles(dir: string): Promise<boolean> {
   const names = (await readdir(dir)).filter((name) => /^\d+\.(log|ldb)$/.test(name))
   if (names.length === 0) return false
   const { uncompressSync } = await import('snappy')
-  for (const name of names) {
-    const bytes = await readFile(join(dir, name))
-    if (name.endsWith('.log') ? isSoundLog(bytes) : isSoundTable(bytes, uncompressSync as Uncompress)) continue
-    throw new UpsinkError('STATE_DAMAGED', `${join(dir, name)} fails its checksum.`)
+  for (const name of names.filter((one) => one.endsWith('.ldb'))) {
+    const path = join(dir, name)
+    if (!isSoundTable(await readFile(path), uncompressSync as Uncompress)) throw damaged(path, 'fails its checksum')
   }
+  const logs = names.filter((name) => name.endsWith('.log')).map((name) => Number.parseInt(name, 10))
+  await checkLogs(
+    dir,
+    logs.sort((a, b) => a - b),
+  )
   return true
 }
 
-/** Every write is synced, so a crash can tear only the last: no record may start after a bad fragment. */
-function isSoundLog(log: Buffer): boolean {
+function damaged(path: string, cause: string): UpsinkError {
+  return new UpsinkError('STATE_DAMAGED', `${path} ${cause}.`)
+}
+
+/**
+ * The logs must go on from the manifest's tables with no gap. LevelDB takes a cut file for a crash, and goes on with
+ * the next log, whose checkpoint would then vouch for rows that are gone.
+ */
+async function checkLogs(dir: string, numbers: readonly number[]): Promise<void> {
+  const pathOf = (number: number): string => join(dir, `${String(number).padStart(6, '0')}.log`)
+  const first = await firstLiveLog(dir)
+  if (first === undefined) return
+  if (!numbers.includes(first)) throw damaged(pathOf(first), 'is missing, or the manifest that names it is cut short')
+  let next: bigint | undefined
+  for (const number of numbers.filter((one) => one >= first)) {
+    // A write starts with its first record's u64 number, and the u32 count of its records.
+    for (const write of await recordsOf(pathOf(number))) {
+      const follows = next === undefined ? number === first : write.readBigUInt64LE() === next
+      if (!follows) throw damaged(pathOf(number), 'follows a log that is cut short or missing')
+      next = write.readBigUInt64LE() + BigInt(write.readUInt32LE(8))
+    }
+  }
+}
+
+/** The oldest log that is in no table. Undefined for a database that was never opened, or that LevelDB refuses itself. */
+async function firstLiveLog(dir: string): Promise<number | undefined> {
+  const [name] = /^MANIFEST-\d+/.exec(String(await readFileIfPresent(join(dir, 'CURRENT')))) ?? []
+  const edit = name && (await recordsOf(join(dir, name))).findLast(([tag]) => tag === LOG_NUMBER_TAG)
+  return edit ? new VarintReader(viewOf(edit), 1).next() : undefined
+}
+
+/**
+ * The start of each whole record of a log or a manifest. Every write is synced, so a crash can tear only the last: no
+ * record may start after a bad fragment.
+ */
+async function recordsOf(path: string): Promise<Buffer[]> {
+  const log = await readFile(path)
+  const [records, fragments]: Buffer[][] = [[], []]
   let hasSeenBad = false
   for (let block = 0; block < log.length; block += LOG_BLOCK_BYTES) {
     const blockEnd = Math.min(block + LOG_BLOCK_BYTES, log.length)
     for (let at = block; at + LOG_HEADER_BYTES <= blockEnd; ) {
-      const end = at + LOG_HEADER_BYTES + log.readUInt16LE(at + 4)
+      const [end, kind] = [at + LOG_HEADER_BYTES + log.readUInt16LE(at + 4), log[at + 6]]
       if (end > blockEnd || checksum(log.subarray(at + 6, end)) !== log.readUInt32LE(at)) {
         // LevelDB drops the rest of the block too.
         hasSeenBad = true
         break
       }
-      if (hasSeenBad && (log[at + 6] === WHOLE_RECORD || log[at + 6] === FIRST_FRAGMENT)) return false
+      if (hasSeenBad && (kind === WHOLE_RECORD || kind === FIRST_FRAGMENT)) throw damaged(path, 'fails its checksum')
+      fragments.push(log.subarray(at + LOG_HEADER_BYTES, end))
+      if (!hasSeenBad && (kind === WHOLE_RECORD || kind === LAST_FRAGMENT))
+        records.push(Buffer.concat(fragments.splice(0), RECORD_START_BYTES))
       at = end
     }
   }
-  return true
+  return records
 }
 
 /** A table with no footer was being written in a crash; if LevelDB still needs it, it says so itself. */
