@@ -135,9 +135,7 @@ test("a cluster's state is neither opened nor replaced by a command", async () =
   const cwd = scratchDir()
   const config = { kafka: { brokers: ['127.0.0.1:1'] }, cluster: { enabled: true }, sinks: { orders: ORDERS } }
   writeFileSync(join(cwd, 'upsink.yaml'), JSON.stringify({ ...config, server: { port: await freePort() } }))
-  expect(
-    await Promise.all([cli(['status'], { cwd }), cli(['reset', 'orders', '--to', 'start'], { cwd })]),
-  ).toMatchObject([
+  expect(await Promise.all([cli(['status'], { cwd }), cli(['restore', 'orders', 'a.backup'], { cwd })])).toMatchObject([
     { code: 1, stderr: expect.stringContaining('instance to be running') },
     { code: 2, stderr: expect.stringContaining('--rebuild orders') },
   ])
