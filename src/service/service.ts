@@ -144,7 +144,8 @@ export class Service<Sinks = Record<string, unknown>> {
       url: this.url,
       isRebuilding: this.#options.rebuild?.includes(name) ?? false,
       coordination: this.coordination,
-      signal: this.#options.signal,
+      // Each sink gets a signal of its own, since Node warns of many listeners on one.
+      signal: this.#options.signal && AbortSignal.any([this.#options.signal]),
       rowsOf: (shard, signal) =>
         this.sink(name as keyof Sinks & string).table.dispatcher.stream('rows', [shard], {}, signal),
       connectors: () => this.#connectors(name),
