@@ -11,6 +11,9 @@ export const MOST_BUDGET_BYTES = 16 * 1024 * MIB
 
 /** Fetches, windows and batches have a least useful size, which a small budget must leave them. */
 const FORWARDING_BYTES = 48 * MIB
+/** What a busy shard holds however small its share: connections, a commit's buffer, and LevelDB's least run. */
+const SHARD_BYTES = MIB
+const MOST_RUN_BYTES = 8 * MIB
 
 /** Something that holds memory and can give some back. */
 export interface MemoryUser {
@@ -38,7 +41,8 @@ export class MemoryBudget {
     this.#shardCount = shardCount
     this.#totalBytes = totalBytes
     this.hasDestinations = hasDestinations
-    this.cacheBytes = clamp(totalBytes - (hasDestinations ? FORWARDING_BYTES : 0), 0.3 * totalBytes, 0.7 * totalBytes)
+    const freeBytes = Math.min(0.7 * totalBytes, totalBytes - (hasDestinations ? FORWARDING_BYTES : 0))
+    this.cacheBytes = clamp(freeBytes - (shardCount - 1) * SHARD_BYTES, 0.3 * totalBytes, 0.7 * totalBytes)
   }
 
   /** For a sink that turns out to have more shards than one. Those that are open keep the shares that they took. */
@@ -50,9 +54,13 @@ export class MemoryBudget {
     return this.#totalBytes / this.#shardCount
   }
 
-  /** How much of a cache goes to LevelDB in one write. Handing it over holds the thread, for some tens of milliseconds. */
+  /**
+   * How much of a cache goes to LevelDB in one write. Each database then keeps about four times that, and handing over
+   * the largest holds the thread for some tens of milliseconds.
+   */
   get runBytes(): number {
-    return clamp(this.#shareBytes / 8, MIB / 8, 8 * MIB)
+    const allShardsBytes = Math.max(Math.min(this.#totalBytes / 8, MOST_RUN_BYTES), this.#totalBytes / 32)
+    return clamp(allShardsBytes / this.#shardCount, MIB / 8, MOST_RUN_BYTES)
   }
 
   get level(): LevelMemory {

@@ -2,6 +2,8 @@ import { ByteWriter } from '../support/bytes.ts'
 
 export const PIECE_BYTES = 2 ** 20
 const CAPACITY_BYTES = PIECE_BYTES + 2 ** 16
+/** Most commits of a process with many sinks are small. Doubling takes this to the full capacity. */
+const FIRST_CAPACITY_BYTES = CAPACITY_BYTES / 32
 
 /**
  * Items written one after another into buffers of about a megabyte, none split between two. So a large commit is never
@@ -23,7 +25,7 @@ export class Pieces {
 
   /** Adds an empty piece. */
   begin(): ByteWriter {
-    this.#last = this.#spares.pop() ?? new ByteWriter(CAPACITY_BYTES)
+    this.#last = this.#spares.pop() ?? new ByteWriter(this.all.length === 0 ? FIRST_CAPACITY_BYTES : CAPACITY_BYTES)
     this.#last.length = 0
     this.all.push(this.#last)
     return this.#last

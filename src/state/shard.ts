@@ -44,8 +44,6 @@ const MIB = 2 ** 20
 /** Bounds the time of a restart: this much journal is redone in about a second. */
 const CHECKPOINT_AFTER_BYTES = 384 * MIB
 const CHECKPOINT_AFTER_MS = 60_000
-/** With more than this dirty, redoing the journal at the next start is quicker than a checkpoint at the end. */
-const CHECKPOINT_ON_CLOSE_BYTES = 8 * MIB
 
 export interface ShardOptions {
   readonly sink: string
@@ -358,7 +356,8 @@ export class Shard implements MemoryUser, Sealer {
     try {
       if (this.#refusal) return
       await this.commit()
-      if (this.#store.cache.dirtyBytes <= CHECKPOINT_ON_CLOSE_BYTES) await this.checkpoint()
+      // With more than a run to write, redoing the journal at the next start is quicker.
+      if (this.#store.cache.dirtyBytes <= this.#options.budget.runBytes) await this.checkpoint()
     } finally {
       this.#refusal ??= new UpsinkError('STOPPED', `The sink ${this.#options.sink} is closed.`)
       this.#options.budget.leave(this)
