@@ -4,11 +4,15 @@ import { basename, dirname, isAbsolute } from 'node:path'
 import { fileURLToPath, pathToFileURL } from 'node:url'
 import { build } from 'rolldown'
 
-/** Modules find the files beside their source. */
+/** Modules find the files beside their source, and the decoding thread its script in the build. */
 const ownPlaces = {
   name: 'own-places',
   transform: (code, id) =>
     code
+      .replace(
+        /(["'])\.\.\/decoding\/worker\.js\1/,
+        JSON.stringify(new URL('../dist/decoding/worker.js', import.meta.url)),
+      )
       .replaceAll('import.meta.url', JSON.stringify(pathToFileURL(id).href))
       .replaceAll('import.meta.dirname', JSON.stringify(dirname(id))),
 }

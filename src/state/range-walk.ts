@@ -1,4 +1,4 @@
-import { viewOf } from '../support/bytes.ts'
+import { hashBytes, viewOf } from '../support/bytes.ts'
 import { offsetOf } from './arena.ts'
 import type { KeyRange, Level } from './level.ts'
 import { KEY, KEY_LENGTH, REMOVED, type RecordCache, VALUE_LENGTH } from './record-cache.ts'
@@ -8,18 +8,21 @@ import { SortedKeys } from './sorted-keys.ts'
 const PAGE_RECORDS = 2000
 const PAGE_BYTES = 2 * 2 ** 20
 const ZERO_BYTE = Buffer.of(0)
+const hashes = new Int32Array(64)
 
 /**
  * Goes through a range of records in key order, a page at a time. Each that exists at the start is in LevelDB or dirty, so
  * it merges LevelDB's keys with those that were dirty then. No checkpoint may run while it is made, or visits a page.
  */
 export class RangeWalk {
+  readonly #cache: RecordCache
   readonly #level: Level
   readonly #dirty: SortedKeys
   #dirtyRank = 0
   #rest: KeyRange
 
   constructor(cache: RecordCache, level: Level, range: KeyRange) {
+    this.#cache = cache
     this.#level = level
     this.#rest = range
     this.#dirty = dirtyKeys(cache, range)
@@ -37,6 +40,7 @@ export class RangeWalk {
       if (next === stored.length && (next > 0 || !dirty)) break
       const order = !dirty ? -1 : next === stored.length ? 1 : stored[next][0].compare(dirty)
       last = order > 0 ? (dirty as Buffer) : stored[next][0]
+      if (order >= 0 && this.#dirtyRank % hashes.length === 0) this.#warmUp()
       if (order >= 0) dirty = this.#dirty.at(++this.#dirtyRank)
       slot.key.length = 0
       slot.key.buffer(last)
@@ -46,6 +50,18 @@ export class RangeWalk {
     }
     if (last) this.#rest = { gt: last, lt: this.#rest.lt }
     return last !== undefined
+  }
+
+  /** In key order the dirty records lie all over the cache, so the next few are fetched together. */
+  #warmUp(): void {
+    const keys = this.#dirty
+    const view = viewOf(keys.bytes)
+    const count = Math.min(hashes.length, keys.count - this.#dirtyRank)
+    for (let i = 0; i < count; i++) {
+      const index = keys.indexAt(this.#dirtyRank + i)
+      hashes[i] = hashBytes(view, keys.startOf(index), keys.startOf(index + 1))
+    }
+    this.#cache.warmUp(hashes, count)
   }
 }
 

@@ -78,15 +78,18 @@ export class SortedKeys {
 
   #deal(order: Int32Array, { start, end, depth }: Pile): void {
     const keys = order.slice(start, end)
+    // Reading a digit waits for memory, so each is read once, in a loop that lets the reads overlap.
+    const digits = keys.length > fewDigits.length ? new Uint16Array(keys.length) : fewDigits
+    for (let i = 0; i < keys.length; i++) digits[i] = this.#digit(keys[i], depth)
     places.fill(0)
-    for (let i = 0; i < keys.length; i++) places[this.#digit(keys[i], depth)]++
+    for (let i = 0; i < keys.length; i++) places[digits[i]]++
     for (let digit = places.length - 1, place = end; digit >= 0; digit--) {
       if (places[digit] > 1 && digit > 0)
         this.#piles.push({ start: place - places[digit], end: place, depth: depth + 1 })
       place -= places[digit]
       places[digit] = place
     }
-    for (let i = 0; i < keys.length; i++) order[places[this.#digit(keys[i], depth)]++] = keys[i]
+    for (let i = 0; i < keys.length; i++) order[places[digits[i]]++] = keys[i]
   }
 
   #insertEach(order: Int32Array, { start, end, depth }: Pile): void {
@@ -109,3 +112,5 @@ export class SortedKeys {
 
 /** For each digit, how many keys of a pile have it, and then where the next of them goes. */
 const places = new Int32Array(257)
+/** Spares each small pile an array of its own. */
+const fewDigits = new Uint16Array(4096)
