@@ -73,7 +73,7 @@ export function fieldsOf(json: string): [name: string, json: string][] {
 }
 
 /** A string goes without its quotes, unless it would then pass for nothing or for another value. */
-export function cellText(json: string): string {
+function cellText(json: string): string {
   if (!json.startsWith('"')) return json
   const text: string = JSON.parse(json)
   return /^(|null|true|false)$|^["\s]|\s$/.test(text) ? json : text

@@ -7,7 +7,7 @@ import { configShape } from '../schema.ts'
 export type JsonSchema = z.core.JSONSchema.JSONSchema
 
 /** Stands for a function or an object of the user's, which no file can hold. */
-export const LIBRARY_ONLY = 'library only'
+const LIBRARY_ONLY = 'library only'
 
 const TEXT: JsonSchema = { type: 'string' }
 const quantity = (title: string, units: string): JsonSchema => ({

@@ -1,6 +1,6 @@
 import type { SinkStatus } from '../../service/sink.ts'
 
-export const KEPT_SECONDS = 300
+const KEPT_SECONDS = 300
 /** A sink that is behind takes its messages in bursts, so a rate is the mean of a few samples. */
 const RATE_SAMPLES = 3
 

@@ -8,7 +8,7 @@ import type { HeldValues } from './held-values.ts'
 import type { StoreSettings } from './settings.ts'
 
 /** As in Hazelcast, so that PER_PARTITION means the same on both engines. */
-export const PARTITION_COUNT = 271
+const PARTITION_COUNT = 271
 const SLOW_CHECK_INTERVAL_MS = 100
 
 export interface EvictorHost {
