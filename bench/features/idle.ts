@@ -5,6 +5,8 @@ import type { Figure } from './figure.ts'
 import { Bed } from './running-service.ts'
 
 const ROWS_A_SINK = 10_000
+/** In the first minute V8 still compiles, and shrinks its heap once. */
+const SETTLING_MS = 60_000
 
 export function run({ scale }: { scale: number }): Promise<Figure[]> {
   const topics = Array.from({ length: 100 }, (_, index) => `orders${index}`)
@@ -20,7 +22,7 @@ export function run({ scale }: { scale: number }): Promise<Figure[]> {
       const first = await bed.start(`idle${count}`, sinks)
       await first.stop()
       const service = await bed.start(`idle${count}`, sinks)
-      await sleep(15_000)
+      await sleep(SETTLING_MS)
       const [beforeMs, watchedMs] = [service.cpuMs, Math.max(10_000, 60_000 * scale)]
       await sleep(watchedMs)
       figures.push(

@@ -5,13 +5,14 @@ import { type Naming, VERSION, writeEntry, writeNote } from './record.ts'
 
 /** Large enough that a record's own cost is nothing, and well under the megabyte that brokers take by default. */
 export const RECORD_BYTES = 256 * 1024
+/** A second half of the same size then still fits the 32 MiB that the repartition topic is created with. */
+const MOST_FIRST_HALF_BYTES = 15 * 2 ** 20
 const FIRST_CAPACITY_BYTES = 1024
 const NO_ID = -1
 
 /** Packs all that one commit sends to one shard into few records. */
 export class RecordPacker {
   readonly #catalog: Catalog
-  readonly #recordBytes: number
   #closed: Buffer[] = []
   #closedBytes = 0
   #open: ByteWriter | undefined
@@ -22,9 +23,8 @@ export class RecordPacker {
   #partitionId = NO_ID
   #tableId = NO_ID
 
-  constructor(catalog: Catalog, recordBytes = RECORD_BYTES) {
+  constructor(catalog: Catalog) {
     this.#catalog = catalog
-    this.#recordBytes = recordBytes
   }
 
   get sizeBytes(): number {
@@ -57,10 +57,10 @@ export class RecordPacker {
 
   #writer(mayOverflow: boolean): ByteWriter {
     const open = this.#open
-    if (open !== undefined && open.length < (mayOverflow ? 2 : 1) * this.#recordBytes) return open
+    if (open !== undefined && open.length < (mayOverflow ? MOST_FIRST_HALF_BYTES : RECORD_BYTES)) return open
     this.closeRecord()
     // After one full record, the next is likely to fill too.
-    this.#open = new ByteWriter(open ? Math.ceil(1.05 * this.#recordBytes) : FIRST_CAPACITY_BYTES)
+    this.#open = new ByteWriter(open ? Math.ceil(1.05 * RECORD_BYTES) : FIRST_CAPACITY_BYTES)
     this.#open.byte(VERSION)
     return this.#open
   }

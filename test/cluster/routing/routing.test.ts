@@ -165,6 +165,15 @@ test('a large commit goes as few records of bounded size, none of which ends ins
   expect(await set.rows()).toEqual([{ id, n: 1000, text }])
 })
 
+test('the halves of an update of a large row travel in one record', async () => {
+  const [set, id, text] = [await started(2, CHANGELOG), idOn(1), 'x'.repeat(4 * RECORD_BYTES)]
+  const [old, row] = [0, 1].map((n) => ({ id, n, text }))
+  await set.send(change('+I', old), change('-U', old), change('+U', row)).caughtUp()
+  const rowsIn = ({ bytes }) => Math.round(bytes.length / text.length)
+  expect(set.routed[1].messages.map(rowsIn).filter(Boolean)).toEqual([1, 2])
+  expect(await set.rows()).toEqual([row])
+})
+
 test('a record of another version stops the shard and names it', async () => {
   const set = await started(2, CHANGELOG)
   set.routed[1].send({ value: '\u0002' })
