@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, writeFileSync } from 'node:fs'
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import avro from 'avsc'
 import { expect, onTestFinished, test } from 'vitest'
@@ -50,17 +50,18 @@ test('records the committed messages of a range, in the order of their times', a
 test('init and replay read a live topic, and leave no group', async () => {
   const kafka = new Outside(sharedBrokers())
   const topic = await kafka.createTopic(2)
-  const groups = async () => (await (await kafka.admin()).listGroups()).groups.map(({ groupId }) => groupId)
-  const groupsBefore = await groups()
+  const group = unique('group')
   await kafka.send(topic, [add(1), add(2)], 1)
   const cwd = scratchDir()
-  writeFileSync(join(cwd, 'kafka.yaml'), `kafka: { brokers: ${JSON.stringify(sharedBrokers())} }`)
+  writeFileSync(join(cwd, 'kafka.yaml'), `kafka: { brokers: ${JSON.stringify(sharedBrokers())}, group: ${group} }`)
   expect(await cli(['init', '--topic', topic, '-c', 'kafka.yaml'], { cwd })).toMatchObject({ code: 0 })
+  expect(readFileSync(join(cwd, 'upsink.yaml'), 'utf8')).toContain(group)
   const replay = () => cli(['replay', '-c', 'upsink.yaml', '--live', '--state', 'state', '--emit', 'changes'], { cwd })
   expect((await replay()).rows().map(({ data }) => data.id)).toEqual([1, 2])
   await kafka.send(topic, [add(3)], 0)
   expect((await replay()).rows().map(({ data }) => data.id)).toEqual([3])
-  expect(groupsBefore).toEqual(expect.arrayContaining(await groups()))
+  const { groups } = await (await kafka.admin()).listGroups()
+  expect(groups.filter(({ groupId }) => groupId.includes(group))).toEqual([])
 
   const missing = await cli(['record', unique('nowhere'), ...BROKERS, '-o', 'none'], { cwd })
   expect([missing.code, missing.stderr, existsSync(join(cwd, 'none'))]).toEqual([
