@@ -9,11 +9,11 @@ export const DEFAULT_BUDGET_BYTES = 512 * MIB
 /** A cache's addresses have 32 bits. */
 export const MOST_BUDGET_BYTES = 16 * 1024 * MIB
 
-/** Fetches, windows and batches have a least useful size, which a small budget must leave them. */
-const FORWARDING_BYTES = 48 * MIB
+/** What fetches, windows and batches take, and the allocator keeps of them, beyond the share that the caches leave anyway. */
+const FORWARDING_BYTES = 64 * MIB
 /** What a busy shard holds however small its share: connections, a commit's buffer, and LevelDB's least run. */
 const SHARD_BYTES = MIB
-const MOST_RUN_BYTES = 8 * MIB
+const MOST_RUN_BYTES = 6 * MIB
 
 /** Something that holds memory and can give some back. */
 export interface MemoryUser {
@@ -41,8 +41,8 @@ export class MemoryBudget {
     this.#shardCount = shardCount
     this.#totalBytes = totalBytes
     this.hasDestinations = hasDestinations
-    const freeBytes = Math.min(0.7 * totalBytes, totalBytes - (hasDestinations ? FORWARDING_BYTES : 0))
-    this.cacheBytes = clamp(freeBytes - (shardCount - 1) * SHARD_BYTES, 0.3 * totalBytes, 0.7 * totalBytes)
+    const freeBytes = 0.7 * totalBytes - (hasDestinations ? FORWARDING_BYTES : 0)
+    this.cacheBytes = clamp(freeBytes - (shardCount - 1) * SHARD_BYTES, 0.3 * totalBytes, totalBytes)
   }
 
   /** For a sink that turns out to have more shards than one. Those that are open keep the shares that they took. */
