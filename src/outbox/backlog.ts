@@ -10,7 +10,8 @@ import { type Scratch, SpoolReader } from './spool.ts'
 import { firstOf, until } from './waiting.ts'
 import { OpenWindow } from './window.ts'
 
-const MOST_READ_BYTES = 8 * 2 ** 20
+/** The allocator keeps several times the largest buffer that comes and goes. */
+const MOST_READ_BYTES = 2 * 2 ** 20
 /** While the sink catches up its rows are old anyway, and each that is merged away is a write saved. */
 const CATCH_UP_LINGER_MS = 10_000
 /** If this many keys have come and hardly any twice, waiting only leaves the destination idle. */

@@ -9,7 +9,7 @@ export const DEFAULT_BUDGET_BYTES = 512 * MIB
 /** A cache's addresses have 32 bits. */
 export const MOST_BUDGET_BYTES = 16 * 1024 * MIB
 
-/** What fetches, windows and batches take, and the allocator keeps of them, beyond the share that the caches leave anyway. */
+/** Fetches, windows and batches have a least useful size. The caches give up what a tenth of the budget lacks of it. */
 const FORWARDING_BYTES = 64 * MIB
 /** What a busy shard holds however small its share: connections, a commit's buffer, and LevelDB's least run. */
 const SHARD_BYTES = MIB
@@ -41,7 +41,7 @@ export class MemoryBudget {
     this.#shardCount = shardCount
     this.#totalBytes = totalBytes
     this.hasDestinations = hasDestinations
-    const freeBytes = 0.7 * totalBytes - (hasDestinations ? FORWARDING_BYTES : 0)
+    const freeBytes = 0.7 * totalBytes - (hasDestinations ? Math.max(0, FORWARDING_BYTES - totalBytes / 10) : 0)
     this.cacheBytes = clamp(freeBytes - (shardCount - 1) * SHARD_BYTES, 0.3 * totalBytes, totalBytes)
   }
 
