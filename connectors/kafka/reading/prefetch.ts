@@ -11,7 +11,7 @@ const BATCH_BYTES = 1_000_000
 /** What all the sources of a process may hold together, as long as that leaves each the smallest fetches. */
 const PROCESS_BYTES = 32 * 2 ** 20
 const SMALLEST_FETCH_BYTES = 64 * 2 ** 10
-const LARGEST_FETCH_BYTES = 2 * 2 ** 20
+const LARGEST_FETCH_BYTES = 4 * 2 ** 20
 
 let fetchersInProcess = 0
 
