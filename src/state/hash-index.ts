@@ -12,6 +12,10 @@ export class HashIndex {
   /** Means nothing: storing it keeps the compiler from removing reads that only fetch memory. */
   warmth = 0
 
+  get count(): number {
+    return this.#count
+  }
+
   get sizeBytes(): number {
     return this.#pairs.byteLength
   }

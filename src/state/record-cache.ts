@@ -44,7 +44,10 @@ export class RecordCache {
   readonly #index = new HashIndex()
   #unsealed = new Int32Array(256)
   #unsealedCount = 0
+  /** With the records' room. */
   liveBytes = 0
+  /** Without it: about what they would take once `reclaim` has moved them all. */
+  packedBytes = 0
   dirtyBytes = 0
   unsealedBytes = 0
   /** In records. The slots count the first two. */
@@ -59,6 +62,10 @@ export class RecordCache {
 
   get sizeBytes(): number {
     return this.arena.sizeBytes + this.#index.sizeBytes
+  }
+
+  get meanRecordBytes(): number {
+    return this.packedBytes / Math.max(1, this.#index.count)
   }
 
   get hasUnsealed(): boolean {
@@ -92,7 +99,7 @@ export class RecordCache {
 
   /** Adds a record for a key that has none here, as LevelDB has it. The caller fills in the value. */
   insert(key: DataView, start: number, length: number, hash: number, valueLength: number, isOnDisk: boolean): number {
-    const size = aligned(KEY + length + valueLength)
+    const size = snugSize(KEY + length + valueLength)
     const address = this.arena.allocate(size)
     const view = this.arena.viewAt(address)
     const at = offsetOf(address)
@@ -104,6 +111,7 @@ export class RecordCache {
     copyBytes(key, start, length, view, at + KEY)
     this.#index.insert(hash, address)
     this.liveBytes += size
+    this.packedBytes += KEY + length + valueLength
     return address
   }
 
@@ -126,13 +134,15 @@ export class RecordCache {
     const neededBytes = KEY + view.getUint16(at + KEY_LENGTH, true) + valueLength
     if (neededBytes > view.getInt32(at + SIZE, true)) {
       // The room keeps a list that grows row by row from being copied for each row.
-      address = this.#move(address, aligned(neededBytes + (neededBytes >> (neededBytes < 1024 ? 3 : 1))))
+      address = this.#move(address, aligned(neededBytes + (neededBytes >> (neededBytes < 8192 ? 3 : 1))))
       view = this.arena.viewAt(address)
       at = offsetOf(address)
     }
     if ((flags & UNSEALED) === 0 || address !== oldAddress) this.#listUnsealed(address)
-    const oldBytes = (flags & UNSEALED) === 0 ? 0 : usedBytes(view, at)
-    this.unsealedBytes += neededBytes - Math.min(valueLength, 0) - oldBytes
+    const oldBytes = usedBytes(view, at)
+    const newBytes = neededBytes - Math.min(valueLength, 0)
+    this.unsealedBytes += (flags & UNSEALED) === 0 ? newBytes : newBytes - oldBytes
+    this.packedBytes += newBytes - oldBytes
     if ((flags & DIRTY) === 0) this.dirtyBytes += view.getInt32(at + SIZE, true)
     view.setUint8(at + FLAGS, flags | UNSEALED | DIRTY)
     view.setInt32(at + VALUE_LENGTH, valueLength, true)
@@ -168,6 +178,7 @@ export class RecordCache {
     const size = view.getInt32(at + SIZE, true)
     if ((view.getUint8(at + FLAGS) & DIRTY) !== 0) this.dirtyBytes -= size
     this.liveBytes -= size
+    this.packedBytes -= usedBytes(view, at)
     view.setUint8(at + FLAGS, DEAD)
     this.#index.remove(view.getInt32(at + HASH, true), address)
   }
@@ -259,7 +270,7 @@ export class RecordCache {
           this.#drop(addressOf(chunk, at), view, at)
         } else {
           view.setUint8(at + FLAGS, flags & ~RECENTLY_USED)
-          this.#move(addressOf(chunk, at), aligned(usedBytes(view, at)))
+          this.#move(addressOf(chunk, at), Math.min(snugSize(usedBytes(view, at)), view.getInt32(at + SIZE, true)))
         }
       }
     })
@@ -273,6 +284,11 @@ function noteIfLarge(edits: LargeEdits, view: DataView, at: number, newLength: n
   const sealedLength = hasSealedValue ? view.getInt32(at + VALUE_LENGTH, true) : 0
   if (sealedLength < edits.fromBytes && newLength < edits.fromBytes) return
   edits.note(view, at + KEY, at + KEY + view.getUint16(at + KEY_LENGTH, true), sealedLength)
+}
+
+/** A row's next version is often a little longer, and moving a wide one for that would leave much memory to reclaim. */
+function snugSize(bytes: number): number {
+  return aligned(bytes < 256 ? bytes : bytes + (bytes >> 5))
 }
 
 function usedBytes(view: DataView, at: number): number {

@@ -41,8 +41,6 @@ import { stateError } from './state-errors.ts'
 import { type Sealed, type Sealer, Store } from './store.ts'
 
 const MIB = 2 ** 20
-/** Bounds the time of a restart: this much journal is redone in about a second. */
-const CHECKPOINT_AFTER_BYTES = 384 * MIB
 const CHECKPOINT_AFTER_MS = 60_000
 
 export interface ShardOptions {
@@ -270,8 +268,7 @@ export class Shard implements MemoryUser, Sealer {
   }
 
   #afterCommit(): void {
-    if (this.#sealed.redoBytes - this.#store.checkpointedRedoBytes > CHECKPOINT_AFTER_BYTES)
-      this.#checkpointInBackground()
+    if (this.#store.needsCheckpoint(this.#sealed)) this.#checkpointInBackground()
   }
 
   /** Resolves once all edits so far are durable. They are sealed as soon as the journal is free. */

@@ -11,6 +11,11 @@ import { keyIn, Space } from './spaces.ts'
 const MIB = 2 ** 20
 /** Each walk copies and sorts the dirty keys. Doing that this often costs about what a checkpoint does, which ends the need. */
 const WALKS_PER_CHECKPOINT = 16
+const LEAST_REDO_BYTES = 384 * MIB
+/** Bounds the time of a restart: so many are redone in about a second, even if they are wide. */
+const MOST_REDO_RECORDS = 1_500_000
+/** LevelDB takes bytes far slower than the journal does, so a checkpoint should end the need of much more than it writes. */
+const REDO_BYTES_PER_DIRTY_BYTE = 4
 const CHECKPOINT_KEY = keyIn(Space.checkpoint)
 
 /** LevelDB's note of how far it has come. It is part of every write. */
@@ -56,8 +61,6 @@ export async function renumber(level: Level, sequence: number, timeMs: number, b
 /** Byte records: a cache with LevelDB behind it. Reads and edits are synchronous, through slots. */
 export class Store {
   readonly cache: RecordCache
-  /** The `redoBytes` of the last checkpoint's commit. */
-  checkpointedRedoBytes = 0
   readonly #level: Level
   readonly #sealer: Sealer
   /** Writing a run, reclaiming and reading a page exclude one another. */
@@ -67,6 +70,8 @@ export class Store {
   readonly #runBytes: number
   readonly #startedEmpty: boolean
   #checkpoint: Checkpoint
+  /** The `redoBytes` of the last checkpoint's commit. */
+  #checkpointedRedoBytes = 0
   #sweep: Sweep | undefined
   /** How many of the cache's oldest chunks the last sweep has passed. */
   #sweptChunks = 0
@@ -88,6 +93,14 @@ export class Store {
 
   get isCheckpointing(): boolean {
     return this.#checkpoints.isBusy
+  }
+
+  /** Whether the journal up to this commit has grown long enough. */
+  needsCheckpoint(sealed: Sealed): boolean {
+    const redoBytes = sealed.redoBytes - this.#checkpointedRedoBytes
+    const { dirtyBytes, meanRecordBytes } = this.cache
+    const mostBytes = Math.min(REDO_BYTES_PER_DIRTY_BYTE * dirtyBytes, MOST_REDO_RECORDS * meanRecordBytes)
+    return redoBytes > Math.max(LEAST_REDO_BYTES, mostBytes)
   }
 
   /** For a key that is not cached. While a sink is first filled most keys are new, and asking LevelDB would be most of its work. */
@@ -133,7 +146,7 @@ export class Store {
     await this.#write({ sequence: isLast ? sweep.sequence : this.#checkpoint.sequence, touchedSequence, timeMs })
     if (!isLast) return
     this.#sweep = undefined
-    this.checkpointedRedoBytes = sweep.redoBytes
+    this.#checkpointedRedoBytes = sweep.redoBytes
   }
 
   async #write(next: Checkpoint): Promise<void> {
@@ -166,7 +179,7 @@ export class Store {
       for (let step = 0; step < 2 * chunkCount + 2 && cache.arena.chunks.length > 0; step++) {
         const isSwept = this.#sweptChunks > 0
         if (cache.sizeBytes <= goalBytes - (isSwept && evicts ? this.#runBytes : 0)) break
-        evicts = step >= chunkCount || cache.liveBytes > 0.75 * cache.arena.sizeBytes
+        evicts = step >= chunkCount || cache.packedBytes > 0.75 * cache.arena.sizeBytes
         if (!isSwept && (evicts || this.isCheckpointing)) await this.#writeRun()
         this.#sealer.seal()
         this.#reclaim(evicts)

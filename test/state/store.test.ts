@@ -102,6 +102,19 @@ test('shards share one budget: a busy one takes memory back from an idle one', a
   for (const shard of shards) expect((await contentOf(shard).finally(() => shard.close())).size).toBe(2800)
 })
 
+test('records that were once longer are packed, and none is evicted while all would fit', async () => {
+  const budget = new MemoryBudget(8_000_000, 1)
+  const shard = await openShard(scratchDir(), budget)
+  for (let i = 0; i < 3000; i++) {
+    for (const length of [1000, 2000, 1000])
+      shard.slot().set(keyIn(Space.history, Buffer.from(String(i))), Buffer.alloc(length))
+    if (i % 100 === 99) await shard.makeRoom()
+  }
+  expect(shard.sizeBytes).toBeLessThanOrEqual(budget.cacheBytes)
+  expect(shard.cacheStats().evictions).toBe(0)
+  expect((await contentOf(shard).finally(() => shard.close())).size).toBe(3000)
+})
+
 test.runIf(process.platform === 'linux')("LevelDB's tables do not count as resident memory", async () => {
   const dir = scratchDir()
   const shard = await openShard(dir, new MemoryBudget(2 ** 20, 1))
