@@ -1,3 +1,4 @@
+import { ByteWriter } from '../support/bytes.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { Mutex } from '../support/mutex.ts'
 import { ChangeMerger, type ChangePage } from './change-merger.ts'
@@ -121,8 +122,10 @@ export class Backlog {
     const { terms, last } = periodAfter(ledger.progress, after)
     let stamp: CommitStamp = { sequence: after, timeMs: 0 }
     let oldestMs = Number.POSITIVE_INFINITY
+    // The merger copies what it keeps, and a new buffer for each read would bring on full collections.
+    const into = new ByteWriter(0)
     for (;;) {
-      for await (const page of this.commits(stamp.sequence, Math.min(last, durable()), terms)) {
+      for await (const page of this.commits(stamp.sequence, Math.min(last, durable()), terms, into)) {
         signal.throwIfAborted()
         merger.add(page)
         stamp = page
@@ -181,11 +184,16 @@ export class Backlog {
     })
   }
 
-  /** The commits after `after`, up to `last`. */
-  async *commits(after: number, last: number, terms: Terms): AsyncIterable<ChangePage & CommitStamp> {
+  /** The commits after `after`, up to `last`. With `into`, the bytes of each last only until the next is asked for. */
+  async *commits(
+    after: number,
+    last: number,
+    terms: Terms,
+    into?: ByteWriter,
+  ): AsyncIterable<ChangePage & CommitStamp> {
     const { host, plan } = this.#context
     for (let done = after; done < last; ) {
-      const entries = await host.read(done, Math.min(MOST_READ_BYTES, plan.memoryBytes / 6))
+      const entries = await host.read(done, Math.min(MOST_READ_BYTES, plan.memoryBytes / 6), into)
       if (entries.length === 0) throw new UpsinkError('STATE_DAMAGED', `The journal has lost commit ${done + 1}.`)
       for (const entry of entries.slice(0, last - done)) yield { ...entry, expiryOf: expiryRule(terms, entry.timeMs) }
       done += entries.length

@@ -1,6 +1,7 @@
 import type { Logger } from 'pino'
 import type { Observable } from 'rxjs'
 import type { TableShape } from '../changelog/columns.ts'
+import type { ByteWriter } from '../support/bytes.ts'
 import type { Clock } from '../support/clock.ts'
 import type { LedgerStore } from './ledger.ts'
 
@@ -58,8 +59,11 @@ export interface OutboxHost {
 
   /** The last durable commit's sequence: the current one at once, then each new one. The first commit is 1. */
   readonly durable$: Observable<number>
-  /** Consecutive durable entries after `sequence`: at least one if there is any, and no more once past `maxBytes`. */
-  read(sequence: number, maxBytes: number): Promise<OutboxEntry[]>
+  /**
+   * Consecutive durable entries after `sequence`: at least one if there is any, and no more once past `maxBytes`. They may
+   * lie in `into`, over what it held.
+   */
+  read(sequence: number, maxBytes: number, into?: ByteWriter): Promise<OutboxEntry[]>
   /** The disk that the commits after `sequence` take. */
   bytesAfter(sequence: number): number
   /** Lets the entries up to `sequence` be trimmed. Nothing is trimmed before the first call. */

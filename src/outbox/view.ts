@@ -55,7 +55,7 @@ export function viewedHost(host: OutboxHost, view: ChangeView, isLevelling: () =
 
   return {
     ...host,
-    read: async (sequence, maxBytes) => (await host.read(sequence, maxBytes)).map(viewEntry),
+    read: async (sequence, maxBytes, into) => (await host.read(sequence, maxBytes, into)).map(viewEntry),
     freeze: (work) => host.freeze((frozen) => work(viewTable(frozen))),
   }
 }

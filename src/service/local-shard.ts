@@ -123,7 +123,7 @@ export class LocalShard {
       clock: table.options.clock,
       table: () => table.catalog.shape,
       durable$: shard.log.durable$,
-      read: (sequence, maxBytes) => shard.read(sequence, maxBytes),
+      read: (sequence, maxBytes, into) => shard.read(sequence, maxBytes, into),
       bytesAfter: (sequence) => shard.log.bytesAfter(sequence),
       release: (sequence) => this.release(follower, sequence),
       freeze: (work) =>

@@ -1,4 +1,5 @@
 import { BehaviorSubject, Subject } from 'rxjs'
+import type { ByteWriter } from '../support/bytes.ts'
 import { Mutex } from '../support/mutex.ts'
 import { type Commit, commitIn, commitParts } from './commit.ts'
 import type { Journal } from './journal.ts'
@@ -55,8 +56,8 @@ export class CommitLog {
     })
   }
 
-  async read(sequence: number, maxBytes: number): Promise<Commit[]> {
-    return (await this.#journal.read(sequence, maxBytes)).map(commitIn)
+  async read(sequence: number, maxBytes: number, into?: ByteWriter): Promise<Commit[]> {
+    return (await this.#journal.read(sequence, maxBytes, into)).map(commitIn)
   }
 
   bytesAfter(sequence: number): number {

@@ -2,6 +2,7 @@ import { closeSync, openSync, read } from 'node:fs'
 import { type FileHandle, open, readdir, stat, truncate, unlink } from 'node:fs/promises'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
+import { ByteWriter } from '../support/bytes.ts'
 import { makeFolder, replaceFile } from '../support/files.ts'
 import { damagedJournal, FILE_HEADER, frameHeader, frameOffsets, payloadAt } from './journal-file.ts'
 
@@ -134,8 +135,11 @@ export class Journal {
     if (finished) this.#keepIndexOf(finished)
   }
 
-  /** Consecutive frames after `sequence`: at least one if there is any, and no more once past `maxBytes`. */
-  async read(sequence: number, maxBytes: number): Promise<Frame[]> {
+  /**
+   * Consecutive frames after `sequence`: at least one if there is any, and no more once past `maxBytes`. They lie in
+   * `into`, over what it held.
+   */
+  async read(sequence: number, maxBytes: number, into = new ByteWriter(0)): Promise<Frame[]> {
     if (sequence >= this.#lastSequence) return []
     const file = this.#files.findLast(({ firstSequence }) => firstSequence <= sequence + 1)
     const offsets = file && (file.offsets ?? this.#index(file))
@@ -145,7 +149,7 @@ export class Journal {
     }
     let end = first + 1
     while (end + 1 < offsets.length && offsets[end] - offsets[first] < maxBytes) end++
-    const bytes = await readRange(file.path, offsets[first], offsets[end])
+    const bytes = await readRange(file.path, offsets[first], offsets[end], into)
     return offsets.slice(first, end).map((offset, i) => {
       const payload = payloadAt(bytes, offset - offsets[first], sequence + 1 + i)
       if (!payload) throw damagedJournal(file.path, `commit ${sequence + 1 + i} fails its checksum`)
@@ -202,9 +206,11 @@ function totalLength(buffers: readonly Buffer[]): number {
 }
 
 /** Each asynchronous step waits for a batch of a busy sink, so only the read itself is one. */
-async function readRange(path: string, start: number, end: number): Promise<Buffer> {
+async function readRange(path: string, start: number, end: number, into: ByteWriter): Promise<Buffer> {
+  into.length = 0
+  into.reserve(end - start)
+  const bytes = into.written()
   const file = openSync(path, 'r')
-  const bytes = Buffer.allocUnsafeSlow(end - start)
   const { bytesRead } = await promisify(read)(file, bytes, 0, bytes.length, start).finally(() => closeSync(file))
   return bytes.subarray(0, bytesRead)
 }

@@ -31,6 +31,11 @@ export class Pieces {
     return this.#last
   }
 
+  /** An empty buffer of its own for about this much. Only a large one is worth a piece. */
+  allocate(bytes: number): ByteWriter {
+    return bytes > PIECE_BYTES / 4 ? this.begin() : new ByteWriter(bytes)
+  }
+
   /** Gives the buffers back. */
   clear(): void {
     for (const piece of this.all.splice(0)) if (piece.bytes.length === CAPACITY_BYTES) this.#spares.push(piece)

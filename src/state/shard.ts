@@ -24,6 +24,7 @@
 
 import { join } from 'node:path'
 import { ReplaySubject } from 'rxjs'
+import type { ByteWriter } from '../support/bytes.ts'
 import type { Clock } from '../support/clock.ts'
 import { UpsinkError } from '../support/errors.ts'
 import { BOOKMARK_KEY, withBookmark } from './bookmark.ts'
@@ -309,8 +310,8 @@ export class Shard implements MemoryUser, Sealer {
   }
 
   /** Durable commits after a sequence, as `Journal.read` gives them. */
-  read(sequence: number, maxBytes: number): Promise<Commit[]> {
-    return this.#guarded(() => this.log.read(sequence, maxBytes))
+  read(sequence: number, maxBytes: number, into?: ByteWriter): Promise<Commit[]> {
+    return this.#guarded(() => this.log.read(sequence, maxBytes, into))
   }
 
   /** Says that the outbox no longer needs the commits up to this one. */

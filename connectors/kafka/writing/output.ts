@@ -1,4 +1,6 @@
 import type { Batch, Connection, Writer } from '../../../src/outbox/destination.ts'
+import { Pieces } from '../../../src/state/pieces.ts'
+import type { ByteWriter } from '../../../src/support/bytes.ts'
 import { UpsinkError } from '../../../src/support/errors.ts'
 import type { Cluster } from '../client/cluster.ts'
 import { isBrokerError, RECORD_REFUSED, withCode } from '../client/errors.ts'
@@ -10,9 +12,14 @@ import { loadCodec } from '../records/codecs.ts'
 import { encodeMark, marksTopicPlan, readMark, requireSamePartitions } from './marks.ts'
 import { OUTPUT_FORMATS, type OutputFormat } from './output-formats.ts'
 import { packChanges } from './packing.ts'
-import { sendLoads } from './send.ts'
+import { type Load, sendLoads } from './send.ts'
 import { ensureTopic, requireCompacted, type Topic } from './topics.ts'
 import { Transactions } from './transactions.ts'
+
+/** All outputs share them. New buffers for each batch would bring on full collections. */
+const sparePieces: ByteWriter[] = []
+/** Enough for a batch of the default size. */
+const MOST_SPARE_PIECES = 12
 
 /** What an exactly-once writer has beyond the others. */
 interface Marking {
@@ -105,7 +112,15 @@ class Output implements Connection {
 
   async #write(batch: Batch): Promise<void> {
     await this.#checkTopic()
-    const loads = packChanges(batch, this.#format, this.#topic, this.#compression)
+    const pieces = new Pieces(sparePieces)
+    const loads = packChanges(batch, this.#format, this.#topic, this.#compression, (bytes) => pieces.allocate(bytes))
+    // After a failure a socket may still be reading them, so they are left to the collector.
+    await this.#send(loads, batch)
+    pieces.clear()
+    sparePieces.splice(MOST_SPARE_PIECES)
+  }
+
+  async #send(loads: readonly Load[], batch: Batch): Promise<void> {
     if (!this.#marking) return sendLoads(this.#cluster, loads)
     const { transactions, placement, key } = this.#marking
     const mark = new BatchWriter(Number.POSITIVE_INFINITY, this.#compression)

@@ -2,7 +2,7 @@ import { writeKeyJson } from '../../../src/changelog/key.ts'
 import type { Batch } from '../../../src/outbox/destination.ts'
 import { ByteWriter } from '../../../src/support/bytes.ts'
 import { UpsinkError } from '../../../src/support/errors.ts'
-import { BatchWriter, type Compression, type Span } from '../records/batch-writer.ts'
+import { type Allocate, BatchWriter, type Compression, type Span } from '../records/batch-writer.ts'
 import { partitionOf } from '../records/partitioner.ts'
 import type { OutputFormat } from './output-formats.ts'
 import type { Load } from './send.ts'
@@ -16,9 +16,11 @@ export class Packer {
   readonly #topic: Topic
   readonly #compression: Compression
   readonly #shareBytes: number
+  readonly #allocate: Allocate | undefined
   readonly #writers: (BatchWriter | undefined)[]
 
-  constructor(topic: Topic, compression: Compression, expectedBytes = 0) {
+  constructor(topic: Topic, compression: Compression, expectedBytes = 0, allocate?: Allocate) {
+    this.#allocate = allocate
     this.#topic = topic
     this.#compression = compression
     this.#shareBytes = Math.ceil(expectedBytes / topic.partitions.length)
@@ -32,6 +34,7 @@ export class Packer {
       Math.min(BATCH_BYTES, this.#topic.maxBatchBytes),
       this.#compression,
       this.#shareBytes,
+      this.#allocate,
     )
     return this.#writers[partition]
   }
@@ -56,11 +59,12 @@ export function packChanges(
   format: OutputFormat,
   topic: Topic,
   compression: Compression,
+  allocate?: Allocate,
 ): Load[] {
   let expectedBytes = 0
   for (const change of changes)
     expectedBytes += change.end - (format.isTable ? change.rowStart : change.previousStart) + 64
-  const packer = new Packer(topic, compression, expectedBytes)
+  const packer = new Packer(topic, compression, expectedBytes, allocate)
   const key: Span = { view: keyText.view, start: 0, end: 0 }
   for (const change of changes) {
     keyText.length = 0

@@ -9,9 +9,8 @@ import type { Commit } from '../../state/commit.ts'
 import { RecordCursor } from '../../state/committed-records.ts'
 import type { Committer } from '../../state/committer.ts'
 import type { LargeEdits } from '../../state/large-edits.ts'
-import { PIECE_BYTES } from '../../state/pieces.ts'
 import type { Shard } from '../../state/shard.ts'
-import { ByteWriter } from '../../support/bytes.ts'
+import type { ByteWriter } from '../../support/bytes.ts'
 import type { RoutedRecord } from '../routing/sharding.ts'
 import type { ChangelogOutlet } from './contracts.ts'
 import { Entries } from './entries.ts'
@@ -97,7 +96,7 @@ export class ChangelogWriter implements Committer {
     const floor = Math.max(this.#summary.floor, this.#released)
     // New buffers of this size would have the collector run all the time.
     const pieces = shard.pieces()
-    const allocate = (bytes: number): ByteWriter => (bytes > PIECE_BYTES / 4 ? pieces.begin() : new ByteWriter(bytes))
+    const allocate = (bytes: number): ByteWriter => pieces.allocate(bytes)
     const expectedBytes = parts.reduce((sum, part) => sum + part.records.length + part.changes.length, 1024)
     const body = outlet.newBatches(expectedBytes, allocate)
     add(body, this.#entries.tombstonesUpTo(floor))

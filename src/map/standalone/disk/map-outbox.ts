@@ -103,7 +103,7 @@ export class MapOutbox {
       clock,
       table: () => ANY_KEY,
       durable$: shard.log.durable$,
-      read: (sequence, maxBytes) => shard.read(sequence, maxBytes),
+      read: (sequence, maxBytes, into) => shard.read(sequence, maxBytes, into),
       bytesAfter: (sequence) => shard.log.bytesAfter(sequence),
       release: (sequence) => shard.release(sequence),
       // Writes go on meanwhile: only other sites are filled, and they know a write that comes twice by its version.
