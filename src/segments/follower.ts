@@ -26,6 +26,8 @@ const READ_BYTES = 2 * MIB
 const FLUSH_AFTER_MS = 300_000
 /** Commits can fill the journal and hardly change the table. */
 const FLUSH_AFTER_JOURNAL_BYTES = 256 * MIB
+/** Only after a flush this large is room set aside for the next: the budget does not count it, and tables may be many. */
+const BUSY_FLUSH_BYTES = 4 * MIB
 /** A reader waits for the unread commits, so the source is held when they come to this. */
 const MOST_UNREAD_BYTES = 256 * MIB
 
@@ -228,7 +230,7 @@ export class Follower {
   #forgetRecent(): void {
     const { sizeBytes } = this.#recent
     this.#shelf.caches.addRecentBytes(-sizeBytes)
-    this.#recent = new Recent(Math.ceil(1.25 * sizeBytes))
+    this.#recent = new Recent(sizeBytes < BUSY_FLUSH_BYTES ? 0 : Math.ceil(1.25 * sizeBytes))
   }
 
   /** Call it once the signal has aborted. What cannot be flushed stays in the journal for the next start. */

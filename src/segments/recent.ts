@@ -14,14 +14,15 @@ const TOUCHED_VERSIONS = 32
 export class Recent implements Run {
   fromMs = Number.POSITIVE_INFINITY
   untilMs = Number.NEGATIVE_INFINITY
-  readonly #versions: ByteWriter
+  readonly #versions = new ByteWriter(0)
+  readonly #expectedBytes: number
   /** Where versions start, in their order. It is replaced and never changed, so a cursor keeps its moment. */
   #sorted: Uint32Array = new Uint32Array(0)
   #unsorted: number[] = []
 
-  /** Room for `expectedBytes` takes no memory until it is used, and spares the copies of growing. */
+  /** Room for `expectedBytes` spares the copies of growing. It is taken at the first change, so a quiet table holds none. */
   constructor(expectedBytes = 0) {
-    this.#versions = new ByteWriter(expectedBytes)
+    this.#expectedBytes = expectedBytes
   }
 
   get sizeBytes(): number {
@@ -31,6 +32,7 @@ export class Recent implements Run {
   /** Takes a commit's net changes. Times must not decrease. */
   add(changes: Buffer, timeMs: number): void {
     const out = this.#versions
+    if (out.length === 0) out.length = out.reserve(this.#expectedBytes)
     const view = viewOf(changes)
     for (let at = 0; at < changes.length; ) {
       const { keyStart, keyEnd, rowStart, end } = new NetChange(changes, view, at)
